@@ -1,0 +1,1 @@
+"""The decision engine: value functions, weights and the SMAA kernel. Arrays only."""

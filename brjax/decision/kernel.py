@@ -1,0 +1,196 @@
+"""The SMAA kernel: ranks over patients x draws x weights, reduced tile by tile.
+
+Every workflow ranks through `rank`. A tile has the axes `draw weight patient`, in that order, so that
+the innermost loop runs over patients and everything that they share is a scalar in it.
+"""
+
+from collections.abc import Callable, Sequence
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from brjax.runtime import materialise, matmul
+
+BLOCKS = 20
+"""Consecutive stretches of draws whose spread gives the Monte Carlo error."""
+
+Values = Sequence[Float[Array, "arm #draw #weight #patient"]]
+Weights = Float[Array, "criterion #draw #weight #patient"]
+Evaluate = Callable[[Int[Array, " draw"]], tuple[Values, Weights]]
+"""From draw numbers to each criterion's partial values, and weights that need not sum to 1."""
+
+
+class Ranking(eqx.Module):
+    """Means over draws and weights. Differences are from the first arm; errors are standard errors."""
+
+    rank_acceptability: Float[Array, "*patient arm rank"]
+    rank_acceptability_error: Float[Array, "*patient arm rank"]
+    utility: Float[Array, "*patient arm"]
+    utility_error: Float[Array, "*patient arm"]
+    utility_difference: Float[Array, "*patient arm"]
+    utility_difference_error: Float[Array, "*patient arm"]
+    utility_difference_sd: Float[Array, "*patient arm"]
+    pairwise: Float[Array, "*patient arm arm"]
+    """The chance that the first arm is strictly better than the second."""
+    central_weights: Float[Array, "*patient arm criterion"]
+    """The mean weights with which an arm is best; NaN if it never is."""
+    block_rank_acceptability: Float[Array, "*patient block arm rank"]
+    """By stretch of draws. Patients who share draws have correlated errors, so take the error of an
+    average over patients from the spread of its blocks."""
+    block_utility_difference: Float[Array, "*patient block arm"]
+
+
+def _weighted_sum(terms: list[Float[Array, ""]], weights: list[Float[Array, ""]]) -> Float[Array, ""]:
+    return sum((w * t for w, t in zip(weights[1:], terms[1:], strict=True)), weights[0] * terms[0])
+
+
+def _weigh(terms: Values, weights: Weights) -> Float[Array, "arm draw weight patient"]:
+    """The weighted sum over criteria, mapped over arms, draws, weights and patients."""
+    tile = jnp.broadcast_shapes(weights.shape[1:], *(term.shape[1:] for term in terms))
+    over_arms = jax.vmap(jax.vmap(jax.vmap(jax.vmap(_weighted_sum))), in_axes=(0, None))
+    return over_arms(
+        [jnp.broadcast_to(term, term.shape[:1] + tile) for term in terms],
+        [jnp.broadcast_to(weight, tile) for weight in weights],
+    )
+
+
+def utilities(values: Values, weights: Weights) -> tuple[Array, list[Array], Array]:
+    """Each arm's utility; for each arm, the leads of the later arms over it; and the weights' total.
+
+    Leads subtract before weighting, since a difference of totals rounds a small real lead to a tie.
+    """
+    total = sum(weights[1:], weights[0])[None]
+    arms = values[0].shape[0]
+    leads = [_weigh([v[a + 1 :] - v[a : a + 1] for v in values], weights) / total for a in range(arms - 1)]
+    return _weigh(values, weights) / total, leads, total
+
+
+def _places(utility: Array, leads: list[Array]) -> tuple[list[list[Array]], list[Array]]:
+    """Who beats whom, and how many arms beat each. An arm whose utility is NaN loses to all others."""
+    undefined = jnp.isnan(utility)
+    arms = range(len(utility))
+
+    def beats(a: int, b: int) -> Array:
+        if a == b:
+            return jnp.zeros_like(utility[0])
+        ahead = leads[b][a - b - 1] > 0 if a > b else leads[a][b - a - 1] < 0
+        return (ahead | (undefined[b] & ~undefined[a])).astype(utility.dtype)
+
+    wins = [[beats(a, b) for b in arms] for a in arms]
+    return wins, [sum((wins[a][b] for a in arms[1:]), wins[0][b]) for b in arms]
+
+
+def _rank_shares(beaten: Float[Array, "arm *tile"], utility: Array) -> Float[Array, "arm rank *tile"]:
+    """Tied arms share their ranks equally. With no defined utility at all, the ranks are NaN."""
+    ahead = sum((other[None] < beaten).astype(beaten.dtype) for other in beaten)
+    tied = sum((other[None] == beaten).astype(beaten.dtype) for other in beaten)
+    defined = sum((~jnp.isnan(one)).astype(beaten.dtype) for one in utility)
+    share = jnp.where(jnp.expand_dims(defined, 0) > 0, 1 / jnp.asarray(tied), jnp.nan)
+    ranks = np.arange(len(beaten), dtype=beaten.dtype).reshape(1, -1, 1, 1, 1)
+    offset = ranks - jnp.expand_dims(ahead, 1)
+    return ((offset >= 0) & (offset < jnp.expand_dims(tied, 1))) * share[:, None]
+
+
+def _tile_means(evaluate: Evaluate, index: Array, share: Float[Array, " draw"]) -> dict[str, Array]:
+    """One tile's statistics, each `[..., patient]`, as means in which draw i counts `share[i]`."""
+    values, weights = evaluate(index)
+    utility, leads, total = materialise(lambda: utilities(values, weights), index[0])
+    wins, beaten = _places(utility, leads)
+    ranks = _rank_shares(materialise(lambda: jnp.stack(beaten), index[0]), utility)
+    repeats = utility.shape[-2]
+    row = jnp.repeat(share.astype(utility.dtype) / repeats, repeats)
+
+    def mean(x: Array) -> Array:
+        flat = x.reshape(-1, row.size, x.shape[-1])
+        if len(flat) > 8:
+            return matmul(row, flat).reshape(*x.shape[:-3], -1)
+        # A few matrix-vector products are much faster than one batched product, which transposes.
+        return jnp.stack([matmul(row, one) for one in flat]).reshape(*x.shape[:-3], -1)
+
+    difference = mean(leads[0])
+    return {
+        "ranks": mean(ranks),
+        "utility": mean(utility),
+        "difference": difference,
+        "variance": mean((leads[0] - difference[:, None, None]) ** 2),
+        "pairwise": mean(jnp.stack([jnp.stack(row) for row in wins])),
+        "winning_weights": mean(ranks[:, :1] * (weights / total)[None]),
+    }
+
+
+def _pool(a: dict[str, Array], b: dict[str, Array], share: Array) -> dict[str, Array]:
+    """Means of two sets of draws together, of which `b` is the given share (Chan's update)."""
+    pooled = {name: a[name] + share * (b[name] - a[name]) for name in a}
+    pooled["variance"] += share * (1 - share) * (b["difference"] - a["difference"]) ** 2
+    return pooled
+
+
+def block_edges(draws: int) -> Int[np.ndarray, " edge"]:
+    blocks = min(BLOCKS, draws)
+    return np.arange(blocks + 1) * draws // blocks
+
+
+def _layout(draws: int, tile: int) -> tuple[Int[np.ndarray, "block tile draw"], np.ndarray]:
+    """Draw numbers by block and tile, and which of them are real: padding repeats a draw."""
+    edges = block_edges(draws)
+    longest = int(np.diff(edges).max())
+    tiles = -(-longest // tile)
+    index = edges[:-1, None, None] + np.arange(tiles * -(-longest // tiles)).reshape(1, tiles, -1)
+    last = edges[1:, None, None] - 1
+    return np.minimum(index, last).astype(np.int32), index <= last
+
+
+def rank(evaluate: Evaluate, draws: int, *, tile: int) -> Ranking:
+    """Rank the arms in `draws` draws, `tile` at a time. The result has one patient axis.
+
+    Memory is that of one tile. Under `jit`, fields of the result that go unused cost nothing.
+    """
+    index, real = _layout(draws, tile)
+    counts = real.sum(-1)
+    within_tile = real / np.maximum(counts, 1)[..., None]
+    within_block = counts / counts.cumsum(-1)
+    tile_means = jax.jit(lambda index, share: _tile_means(evaluate, index, share))
+    shapes = tile_means.eval_shape(index[0, 0], within_tile[0, 0])
+    dtype = shapes["utility"].dtype
+
+    def add_tile(means: dict[str, Array], step: tuple[Array, Array, Array]) -> tuple[dict[str, Array], None]:
+        return _pool(means, tile_means(*step[:2]), step[2].astype(dtype)), None
+
+    start = {name: jnp.zeros(one.shape, dtype) for name, one in shapes.items()}
+    blocks = lax.map(lambda block: lax.scan(add_tile, start, block)[0], (index, within_tile, within_block))
+    return _summarise({k: jnp.moveaxis(v, -1, 0) for k, v in blocks.items()}, counts.sum(-1).astype(dtype))
+
+
+def _summarise(blocks: dict[str, Float[Array, "patient block ..."]], counts: np.ndarray) -> Ranking:
+    def mean(x: Array) -> Array:
+        return (x * counts.reshape(1, -1, *[1] * (x.ndim - 2))).sum(1) / counts.sum()
+
+    def spread(x: Array) -> Array:
+        return mean((x - mean(x)[:, None]) ** 2)
+
+    def error(x: Array) -> Array:
+        return jnp.sqrt(spread(x) / (len(counts) - 1))
+
+    def with_reference(x: Array) -> Array:
+        return jnp.concatenate([jnp.zeros_like(x[..., :1]), x], axis=-1)
+
+    ranks, difference = blocks["ranks"], with_reference(blocks["difference"])
+    return Ranking(
+        rank_acceptability=mean(ranks),
+        rank_acceptability_error=error(ranks),
+        utility=mean(blocks["utility"]),
+        utility_error=error(blocks["utility"]),
+        utility_difference=mean(difference),
+        utility_difference_error=error(difference),
+        utility_difference_sd=with_reference(
+            jnp.sqrt(mean(blocks["variance"]) + spread(blocks["difference"]))
+        ),
+        pairwise=mean(blocks["pairwise"]),
+        central_weights=mean(blocks["winning_weights"]) / mean(ranks)[..., :1],
+        block_rank_acceptability=ranks,
+        block_utility_difference=difference,
+    )

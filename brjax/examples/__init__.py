@@ -1,0 +1,1 @@
+"""Bundled examples: their specs, their data and the terms that those come with."""

@@ -1,0 +1,1 @@
+"""Posterior modes, NUTS and convergence checks for any NumPyro model. Arrays only."""

@@ -1,0 +1,1 @@
+"""Files and tables in, checked arrays out; stored fits; output that appears whole."""

@@ -1,0 +1,112 @@
+"""From a patient table to the model's arrays: the trial that it is fitted to, or new patients."""
+
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from brjax.errors import DataWarning
+from brjax.io import covariates, outcomes, preferences
+from brjax.io.outcomes import Measured
+from brjax.io.preferences import Preferences
+from brjax.io.tables import Table
+from brjax.latent.structure import Observations
+from brjax.outcomes import OUTCOMES
+from brjax.results.model import Model
+from brjax.spec import Spec
+
+MAX_COEFFICIENTS = 5000
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Patients in the table's order. `arm` and `observations` are there only if outcomes were read."""
+
+    ids: pd.Series
+    covariates: Float[np.ndarray, "patient covariate"]
+    preferences: Preferences
+    arm: Int[np.ndarray, " patient"] | None = None
+    observations: Observations | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: Int[np.ndarray, " patient"]) -> "Cohort":
+        own = rows if len(self.preferences.confidence) == len(self) else slice(None)
+        return Cohort(
+            self.ids.iloc[rows].reset_index(drop=True),
+            self.covariates[rows],
+            Preferences(*(x[own] for x in self.preferences)),
+            None if self.arm is None else self.arm[rows],
+            jax.tree.map(lambda x: x[..., rows], self.observations),
+        )
+
+
+def _required(spec: Spec, *, with_outcomes: bool) -> list[str]:
+    measured = [column for criterion in spec.criteria.values() for column in criterion.columns.values()]
+    return [spec.data.id, *spec.model.covariates, *([spec.data.arm, *measured] if with_outcomes else [])]
+
+
+def _arms_and_outcomes(table: Table, spec: Spec) -> tuple[np.ndarray, dict[str, Measured]]:
+    arm = table.positions(spec.data.arm, spec.arms, "the spec's arms", missing=())
+    return arm, {name: outcomes.read(table, criterion) for name, criterion in spec.criteria.items()}
+
+
+def read_trial(table: Table, spec: Spec, notes: list[Warning]) -> tuple[Model, Cohort]:
+    """The model's coding and units, learnt from the trial, and the trial in them."""
+    table.require(_required(spec, with_outcomes=True))
+    table.ids(spec.data.id)
+    arm, measured = _arms_and_outcomes(table, spec)
+    coding = covariates.learn(table, spec)
+    table.check()
+    sizes = np.bincount(arm, minlength=len(spec.arms)).tolist()
+    table.faults += [
+        f"Arm {a!r} has no patients. Remove it from arms."
+        for a, n in zip(spec.arms, sizes, strict=True)
+        if not n
+    ]
+    for name, criterion in spec.criteria.items():
+        outcomes.check_informative(table, name, criterion, measured[name], spec.arms, arm)
+    table.check()
+    fitted = {
+        name: OUTCOMES[c.type].from_data(measured[name].columns, dict(c)) for name, c in spec.criteria.items()
+    }
+    model = Model(spec, coding, fitted, sizes)
+    if (size := len(fitted) * model.structure.terms) > MAX_COEFFICIENTS:
+        table.faults.append(
+            f"The model has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}. Use fewer covariates or levels."
+        )
+    if blank := int((~np.any([one.observed for one in measured.values()], axis=0)).sum()):
+        notes.append(
+            DataWarning(f"{blank:,} patient(s) have no outcome at all, and are ranked from their covariates.")
+        )
+    return model, read_cohort(table, model, notes, with_outcomes=True)
+
+
+def read_cohort(table: Table, model: Model, notes: list[Warning], *, with_outcomes: bool) -> Cohort:
+    spec = model.spec
+    table.require(_required(spec, with_outcomes=with_outcomes))
+    ids, x = table.ids(spec.data.id), covariates.encode(table, model.covariates, notes)
+    arm, measured = _arms_and_outcomes(table, spec) if with_outcomes else (None, {})
+    wishes = preferences.read(table, spec, model.criteria, notes)
+    table.check()
+    return Cohort(ids, x, wishes, arm, None if arm is None else _observations(model, x, arm, measured))
+
+
+def _observations(
+    model: Model, x: np.ndarray, arm: np.ndarray, measured: dict[str, Measured]
+) -> Observations:
+    def encoded(name: str) -> np.ndarray:
+        seen = model.outcomes[name].encode(measured[name].columns)
+        y = np.zeros((len(seen), len(arm)))
+        y[:, measured[name].observed] = seen
+        return y
+
+    return Observations(
+        design=model.structure.design(x, arm).T,
+        y=tuple(np.stack([encoded(name) for name in model.criteria[g.rows]]) for g in model.structure.groups),
+        observed=np.stack([measured[name].observed for name in model.criteria]),
+        count=np.ones(len(arm)),
+    )

@@ -1,0 +1,81 @@
+"""Patients' own preferences: the columns `weight_<criterion>` and `confidence`."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from brjax.errors import DataWarning, listing
+from brjax.io.tables import Table
+from brjax.spec import Spec
+
+
+class Preferences(NamedTuple):
+    """Mean weights that sum to 1, and confidences; one row if all patients share the spec's."""
+
+    mean: Float[np.ndarray, "#patient criterion"]
+    confidence: Float[np.ndarray, " #patient"]
+
+
+def from_spec(spec: Spec, criteria: list[str]) -> Preferences:
+    mean, confidence = spec.preferences
+    return Preferences(np.array([[mean[name] for name in criteria]]), np.array([confidence]))
+
+
+def read(table: Table, spec: Spec, criteria: list[str], notes: list[Warning]) -> Preferences:
+    """Whatever a patient leaves blank is the spec's."""
+    mean, confidence = from_spec(spec, criteria)
+    columns = [f"weight_{name}" for name in criteria]
+    own_weights = any(column in table and column not in spec.model.covariates for column in columns)
+    own_confidence = "confidence" in table and "confidence" not in spec.model.covariates
+    if not (own_weights or own_confidence):
+        return Preferences(mean, confidence)
+    table.require(columns * own_weights + ["confidence"] * own_confidence)
+    mean, confidence = mean.repeat(len(table), 0), confidence.repeat(len(table))
+    if own_weights:
+        given = _weights(table, columns)
+        stated = given.sum(1) > 0
+        mean[stated] = given[stated] / given[stated].sum(1, keepdims=True)
+        confidence[stated] = spec.weights.confidence or np.inf
+        if not stated.all():
+            notes.append(
+                DataWarning(
+                    f"{(~stated).sum():,} of {len(table):,} patients have no weights of their own and get the spec's."
+                )
+            )
+    if own_confidence:
+        given, text = table.parse("confidence")
+        table.refuse(
+            "confidence",
+            text | (given <= 0),
+            "must be a positive number",
+            "Use inf for fixed weights, or leave it blank for the spec's.",
+        )
+        confidence = np.where(given > 0, given, confidence)
+        if blank := int(np.isnan(given).sum()):
+            notes.append(
+                DataWarning(
+                    f"{blank:,} of {len(table):,} patients have no confidence of their own and get the spec's."
+                )
+            )
+    return Preferences(mean, np.where(confidence > 1e30, np.inf, confidence))
+
+
+def _weights(table: Table, columns: list[str]) -> Float[np.ndarray, "patient criterion"]:
+    given = np.column_stack([table.numbers(column) for column in columns])
+    blank = np.isnan(given)
+    for column, weights, gap in zip(columns, given.T, blank.T, strict=True):
+        table.refuse(column, weights < 0, "has negative weights", "Weights are relative, and zero or more.")
+        table.refuse(
+            column,
+            gap & ~blank.all(1),
+            "has blank or NaN weights",
+            "Give all of a patient's weights, or none.",
+        )
+    table.refuse(
+        columns[0],
+        (given == 0).all(1),
+        f"is zero in rows where all of {listing(columns)} are",
+        "At least one weight must be positive.",
+    )
+    return given

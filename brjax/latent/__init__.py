@@ -1,0 +1,1 @@
+"""The multidimensional latent trait model and its predictions. Arrays only."""

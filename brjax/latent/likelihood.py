@@ -1,0 +1,173 @@
+"""The likelihood with the traits integrated out: Gaussian outcomes exactly, the rest by quadrature."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from brjax.inference.quadrature import Grid, logistic_product, node_sum, normalised
+from brjax.latent.structure import Group, Observations, Parameters, Structure
+from brjax.outcomes import Continuous
+from brjax.runtime import materialise, matmul
+
+
+class Conditional(NamedTuple):
+    """A block's traits given its Gaussian outcomes, and what the other outcomes need."""
+
+    mean: Float[Array, "trait patient"]
+    sd: Float[Array, " trait"]
+    rho: Float[Array, ""]
+    eta: Float[Array, "criterion patient"]
+    """The linear predictors at the traits' mean."""
+    log_likelihood: Float[Array, " patient"]
+    """Of the Gaussian outcomes."""
+
+
+def condition(structure: Structure, parameters: Parameters, block: Observations) -> Conditional:
+    eta = parameters.intercept[:, None] + matmul(parameters.slopes, block.design)
+    rho = parameters.rho
+    gaussian = [i for i, g in enumerate(structure.groups) if isinstance(g.outcome, Continuous)]
+    if not gaussian:
+        zero = jnp.zeros_like(eta[0])
+        return Conditional(jnp.stack([zero, zero]), jnp.ones(2, eta.dtype), rho, eta, zero)
+
+    def rows(x: Array) -> Array:
+        return jnp.concatenate([x[structure.groups[i].rows] for i in gaussian])
+
+    sd = jnp.concatenate([parameters.extras[i][:, 0] for i in gaussian])
+    observed = rows(block.observed)[:, 0]
+    scale = jnp.where(observed, 1 / sd, 0)
+    residual = (jnp.concatenate([block.y[i][:, 0] for i in gaussian]) - rows(eta)) * scale[:, None]
+    loadings = rows(parameters.loadings) * scale[:, None]
+    (a, b), (_, c) = matmul(loadings.T, loadings)
+    # The covariance (R^-1 + L'L)^-1, written so that it stays finite as rho approaches 1.
+    free = 1 - rho**2
+    determinant = 1 + a + c + 2 * rho * b + free * (a * c - b**2)
+    first, second, cross = 1 + free * c, 1 + free * a, rho - free * b
+    covariance = jnp.array([[first, cross], [cross, second]]) / determinant
+    evidence = matmul(loadings.T, residual)
+    mean = matmul(covariance, evidence)
+    constant = jnp.where(observed, jnp.log(2 * np.pi * sd**2), 0).sum() + jnp.log(determinant)
+    return Conditional(
+        mean=mean,
+        sd=jnp.sqrt(jnp.stack([first, second]) / determinant),
+        rho=cross / jnp.sqrt(first * second),
+        eta=eta + matmul(parameters.loadings, mean),
+        log_likelihood=(node_sum(mean * evidence) - node_sum(residual**2) - constant) / 2,
+    )
+
+
+def on_nodes(
+    structure: Structure,
+    parameters: Parameters,
+    block: Observations,
+    given: Conditional,
+    z: Float[Array, "trait node"],
+    grid: Grid,
+    trait: int | None,
+) -> tuple[Float[Array, "node patient"], Float[Array, " patient"]]:
+    """The likelihood of one trait's other outcomes (of all, for None), `z` SDs from the traits' mean.
+
+    The second result is a log factor that is the same at every node.
+    """
+    shifts = matmul((z * given.sd[:, None]).T, parameters.loadings.T)
+    constant = jnp.zeros_like(given.log_likelihood)
+    product = jnp.ones((z.shape[1], len(constant)), grid.dtype)
+    logistic = []
+    for group, y, extra in zip(structure.groups, block.y, parameters.extras, strict=True):
+        if isinstance(group.outcome, Continuous) or trait not in (None, group.trait):
+            continue
+        eta, observed, shift = given.eta[group.rows], block.observed[group.rows], shifts[:, group.rows]
+        terms = jax.vmap(type(group.outcome).logistic_terms)(group.outcome, y, eta, extra)
+        if terms is None:
+            log_prob = _log_prob(group, y, eta[:, None] + shift.T[..., None], extra)
+            product *= jnp.exp(
+                sum(jnp.where(seen[None], one, 0) for seen, one in zip(observed, log_prob, strict=True))
+            ).astype(grid.dtype)
+        else:
+            offset, sign, rest = terms
+            logistic.append(
+                (jnp.concatenate(offset), jnp.concatenate(sign), jnp.repeat(shift.T, sign.shape[1], 0))
+            )
+            constant += node_sum(rest)
+    if logistic:
+        offset, sign, shift = (jnp.concatenate(x).astype(grid.dtype) for x in zip(*logistic, strict=True))
+        product *= logistic_product(offset, sign, shift.T)
+    return product, constant
+
+
+def _log_prob(group: Group, y: Array, eta: Array, extra: Array) -> Float[Array, "member node patient"]:
+    return jax.vmap(type(group.outcome).log_prob)(group.outcome, y, eta, extra)
+
+
+def pair_weights(z: Float[Array, "trait node"], rho: Float[Array, ""]) -> Float[Array, "node node"]:
+    """The standard bivariate normal density on every pair of nodes."""
+    first, second = z[0][:, None], z[1][None]
+    return normalised(-(first**2 + (second - rho * first) ** 2 / jnp.maximum(1 - rho**2, 1e-12)) / 2)
+
+
+def correlate(z: Float[Array, "trait ..."], rho: Float[Array, "..."]) -> Float[Array, "trait ..."]:
+    """From independent standard normal pairs to pairs with correlation `rho`."""
+    return jnp.stack([z[0], rho * z[0] + jnp.sqrt(jnp.maximum(1 - rho**2, 1e-12)) * z[1]])
+
+
+def block_log_likelihood(
+    grid: Grid, structure: Structure, parameters: Parameters, block: Observations
+) -> Float[Array, " patient"]:
+    given = condition(structure, parameters, block)
+    if all(isinstance(g.outcome, Continuous) for g in structure.groups):
+        return given.log_likelihood
+    at = partial(on_nodes, structure, parameters, block, given)
+    if structure.full:
+        z = jnp.asarray(grid.disc)
+        product, constant = at(correlate(z, given.rho), grid, None)
+        integral = matmul(normalised(-(z**2).sum(0) / 2).astype(grid.dtype), product)
+    else:
+        # Each outcome depends on one trait, so the double integral is F1' W F2.
+        z = jnp.asarray(np.stack([grid.nodes, grid.nodes]))
+        (first, constant), (second, rest) = at(z, grid, 0), at(z, grid, 1)
+        integral = node_sum(first * matmul(pair_weights(z, given.rho).astype(grid.dtype), second))
+        constant += rest
+    return given.log_likelihood + constant + jnp.log(integral)
+
+
+def _block_total(grid: Grid, structure: Structure, parameters: Parameters, block: Observations) -> Array:
+    return matmul(block_log_likelihood(grid, structure, parameters, block), block.count)
+
+
+def _sum_blocks(function: partial, blocks: Observations) -> Array:
+    if len(blocks.count) == 1:
+        return function(jax.tree.map(lambda x: x[0], blocks))
+    each = lax.map(
+        lambda i: function(materialise(lambda: jax.tree.map(lambda x: x[i], blocks), i)),
+        jnp.arange(len(blocks.count)),
+    )
+    return jax.tree.map(node_sum, each)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def log_likelihood(
+    grid: Grid, structure: Structure, parameters: Parameters, blocks: Observations
+) -> Float[Array, ""]:
+    """Of all patients, with continuous outcomes and times on their standard scales.
+
+    Its gradient is taken block by block, while the block is still in the cache.
+    """
+    return _sum_blocks(partial(_block_total, grid, structure, parameters), blocks)
+
+
+def _forward(grid: Grid, structure: Structure, parameters: Parameters, blocks: Observations) -> Array:
+    return _sum_blocks(
+        partial(jax.value_and_grad(partial(_block_total, grid, structure)), parameters), blocks
+    )
+
+
+def _backward(grid: Grid, gradient: Parameters, cotangent: Array) -> tuple[None, Parameters, None]:
+    return None, jax.tree.map(lambda x: cotangent * x, gradient), None
+
+
+log_likelihood.defvjp(_forward, _backward)  # type: ignore[arg-type]

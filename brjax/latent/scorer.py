@@ -1,0 +1,55 @@
+"""Ranking the arms for each patient: predictions and weights, made tile by tile inside the kernel."""
+
+from functools import partial
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from brjax.decision.dirichlet import Concentration, DirichletSampler
+from brjax.decision.kernel import Ranking, Values, Weights, rank, utilities
+from brjax.decision.values import Linear
+from brjax.latent.prediction import Predictor, Traits
+from brjax.runtime import materialise, tile_cells
+
+
+class Patients(eqx.Module):
+    """A batch of patients. Preferences that all share have a patient axis of length 1."""
+
+    covariates: Float[Array, "covariate patient"]
+    mean_weights: Float[Array, "criterion #patient"]
+    confidence: Float[Array, " #patient"]
+    traits: Traits | None = None
+
+
+class Scorer(eqx.Module):
+    """All that a patient's result depends on, apart from the patient."""
+
+    predictor: Predictor
+    value: Linear
+    sampler: DirichletSampler
+
+    def __call__(self, patients: Patients) -> Ranking:
+        draws, repeats = self.sampler.log_uniform.shape[:2]
+        concentration = Concentration.of(patients.mean_weights, patients.confidence)
+        tile = max(1, tile_cells() // (repeats * patients.covariates.shape[1]))
+        return rank(partial(self._evaluate, patients, concentration), draws, tile=tile)
+
+    def differences(self, patients: Patients) -> Float[Array, "patient draw arm"]:
+        """Every draw of the later arms' utility differences from the first. For a few patients only."""
+        concentration = Concentration.of(patients.mean_weights, patients.confidence)
+        index = jnp.arange(len(self.sampler.log_uniform))
+        lead = utilities(*self._evaluate(patients, concentration, index))[1][0]
+        return lead.reshape(len(lead), -1, lead.shape[-1]).T
+
+    def _evaluate(
+        self, patients: Patients, concentration: Concentration, index: Int[Array, " draw"]
+    ) -> tuple[Values, Weights]:
+        groups = self.predictor(index, patients.covariates, patients.traits)
+        values = [
+            one
+            for group, criteria in zip(self.predictor.structure.groups, groups, strict=True)
+            for one in jax.tree.map(lambda x, rows=group.rows: x[rows], self.value)(criteria)
+        ]
+        return values, self.sampler.tile(concentration, index)

@@ -1,0 +1,95 @@
+"""Right-censored times to an event."""
+
+from typing import Any, ClassVar, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from jaxtyping import Array
+
+from brjax.outcomes.base import Columns, Outcome, Prior, exp_sum
+from brjax.outcomes.priors import LOCATION_SD, VAGUE_SD, OrderedNormal
+from brjax.runtime import at_least, at_most, matmul
+
+_LOG_MEDIAN = -0.4
+"""Averaging over the traits pulls a log cumulative hazard towards about this value."""
+
+
+class TimeToEvent(Outcome):
+    """Piecewise exponential: the hazard is baseline(t) * exp(eta), and the traits act as a frailty.
+
+    Time is measured in units of the longest follow-up. The intervals hold equal numbers of events, and
+    the extra parameters are their baseline hazards.
+    """
+
+    edges: np.ndarray
+    pooled: np.ndarray
+    """The log cumulative hazard of all patients together at the end of each interval."""
+    follow_up: np.ndarray
+    horizon: np.ndarray
+    summary: str = eqx.field(static=True)
+    link: ClassVar[str] = "log hazard ratio"
+
+    @classmethod
+    def from_data(cls, columns: Columns, options: dict[str, Any]) -> Self:
+        follow_up = columns["time"].max()
+        time, event = columns["time"] / follow_up, columns["event"] > 0
+        intervals = options.get("intervals") or int(np.clip(np.ceil(np.cbrt(event.sum())), 1, 8))
+        inner = np.quantile(time[event], np.arange(1, intervals) / intervals, method="inverted_cdf")
+        edges = np.unique([0.0, *inner, 1.0])
+        exposure, events = np.split(_by_interval(edges, np.sort(time), event[np.argsort(time)]).sum(1), 2)
+        pooled = np.log(np.cumsum((events + 0.5) / exposure * np.diff(edges)))
+        horizon = (options.get("horizon") or follow_up) / follow_up
+        return cls(edges, pooled, np.asarray(follow_up), np.asarray(horizon), options["summary"])
+
+    def encode(self, columns: Columns) -> np.ndarray:
+        return _by_interval(self.edges, columns["time"] / self.follow_up, columns["event"] > 0)
+
+    def prior(self, name: str, spread: Array, *, vague: bool) -> Prior:
+        # The complementary log-log counterpart of the logit's inflation, weaker for rare events.
+        k = (jnp.abs(self.pooled[:, -1] - _LOG_MEDIAN) ** 3 + 4.6) ** (-1 / 3)
+        inflation = jnp.sqrt(1 + k * spread**2)
+        prior = OrderedNormal(jnp.asarray(self.pooled), VAGUE_SD if vague else LOCATION_SD)
+        averaged = numpyro.sample(f"{name}_log_cumulative_hazard", prior)
+        cumulative = jnp.exp(_LOG_MEDIAN + (averaged - _LOG_MEDIAN) * inflation[:, None])
+        hazards = jnp.diff(cumulative, prepend=0.0) / jnp.diff(self.edges)
+        return Prior(jnp.zeros_like(spread), hazards, jnp.ones_like(spread), inflation, inflation)
+
+    def log_prob(self, y: Array, eta: Array, extra: Array) -> Array:
+        exposure, events = jnp.split(y, 2)
+        at_event = matmul(jnp.log(extra), events)[None] + matmul(jnp.ones_like(extra), events)[None] * eta
+        return at_event - matmul(extra, exposure)[None] * jnp.exp(eta)
+
+    def mean(self, eta: Array, shift: Array, extra: Array) -> Array:
+        frailty = exp_sum(eta, shift)
+        spans = jnp.diff(jnp.minimum(self.edges, self.horizon))
+        before = jnp.zeros_like(extra[0])  # the baseline's cumulative hazard
+        total = jnp.zeros_like(frailty)
+        for span, hazard in zip(spans, extra, strict=True):
+            rate = at_least(hazard * frailty, 1e-20)
+            if self.summary == "median":
+                total += at_most(at_least((np.log(2).item() - before * frailty) / rate, 0), span)
+            elif self.summary == "restricted_mean":
+                total -= jnp.exp(-before * frailty) * jnp.expm1(-rate * span) / rate
+            before += hazard * span
+        return jnp.exp(-before * frailty) if self.summary == "survival" else total
+
+    def units(self) -> tuple[float, float]:
+        return 0.0, 1.0 if self.summary == "survival" else float(self.follow_up)
+
+    def orientation(self) -> float:
+        return -1.0
+
+    def ceiling(self) -> float:
+        return 1.0 if self.summary == "median" else np.inf
+
+    def extra_names(self) -> list[str]:
+        return [f"baseline hazard {k + 1}" for k in range(len(self.pooled))]
+
+
+def _by_interval(edges: np.ndarray, time: np.ndarray, event: np.ndarray) -> np.ndarray:
+    """Time at risk in each interval, then events in each. Intervals are closed on the right."""
+    exposure = np.diff(np.minimum(edges[:, None], time), axis=0)
+    interval = np.searchsorted(edges[1:-1], time)
+    return np.concatenate([exposure, (np.arange(len(exposure))[:, None] == interval) & event])

@@ -1,0 +1,1 @@
+"""Labelled results: what is returned, saved and plotted."""

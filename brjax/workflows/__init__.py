@@ -1,0 +1,1 @@
+"""Tables in, labelled results out: one module for each command."""
