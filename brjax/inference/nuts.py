@@ -1,5 +1,6 @@
 """The NUTS runner: parallel chains from a Laplace approximation, sampling until they converge."""
 
+import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -28,7 +29,7 @@ _TARGET_ACCEPTANCE = (0.9, 0.97, 0.99)
 
 @dataclass(frozen=True)
 class Settings:
-    """Iterations are per chain. `samples` doubles, up to `max_samples`, until the chains converge."""
+    """Iterations are per chain. `samples` grows by half, up to `max_samples`, until the chains converge."""
 
     chains: int = 2
     warmup: int = 150
@@ -140,7 +141,7 @@ def sample(
 ) -> Posterior:
     """Sample until converged, or up to `settings.max_samples`; the diagnostics say which.
 
-    Slow mixing doubles the chains' length. Divergences start them afresh, with smaller steps and a mass
+    Slow mixing lengthens the chains. Divergences start them afresh, with smaller steps and a mass
     matrix learnt from the draws so far.
     """
     targets = iter(_TARGET_ACCEPTANCE)
@@ -152,7 +153,7 @@ def sample(
         diagnostics = diagnose(np.concatenate(flat, axis=-1), statistics["diverging"])
         if not diagnostics.failures or samples >= settings.max_samples:
             return Posterior(draws, statistics, diagnostics)
-        samples = min(2 * samples, settings.max_samples)
+        samples = min(_STRIDE * math.ceil(1.5 * samples / _STRIDE), settings.max_samples)
         if diagnostics.divergent and (target := next(targets, None)):
             shape = _learn_shape(shape, positions.reshape(-1, density.size))
             chains = _Chains(density, shape, compiled, rng, settings, target)

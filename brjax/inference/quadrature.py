@@ -1,5 +1,6 @@
 """Evenly spaced quadrature for Gaussian latent variables, and a fast product of logistic terms on it."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -45,22 +46,21 @@ def node_sum(x: Float[Array, "node ..."]) -> Array:
     return matmul(jnp.ones(len(x), x.dtype), x.reshape(len(x), -1)).reshape(x.shape[1:])
 
 
-def _odds_against(offset: Array, sign: Array, shift: Array) -> Float[Array, "node term patient"]:
-    """exp(-sign (offset + shift)), with one exponential for each patient and each node, not each pair."""
-    patient = jnp.where(sign == 0, 0, jnp.exp(-sign * offset))
-    return patient[None] * jnp.where(sign[None] > 0, jnp.exp(-shift)[..., None], jnp.exp(shift)[..., None])
+def _inverse_sigmoids(offset: Array, sign: Array, shift: Array) -> list[Float[Array, "node patient"]]:
+    """1 + exp(-sign (offset + shift)), with an exponential for each patient and each node, not each pair."""
+    patient, down, up = jnp.where(sign == 0, 0, jnp.exp(-sign * offset)), jnp.exp(-shift), jnp.exp(shift)
+    return [
+        1 + patient[t, None] * jnp.where(sign[t, None] > 0, down[t, :, None], up[t, :, None])
+        for t in range(len(offset))
+    ]
 
 
 @jax.custom_vjp
 def logistic_product(
-    offset: Float[Array, "term patient"], sign: Float[Array, "term patient"], shift: Float[Array, "node term"]
+    offset: Float[Array, "term patient"], sign: Float[Array, "term patient"], shift: Float[Array, "term node"]
 ) -> Float[Array, "node patient"]:
     """The product over terms of sigmoid(sign * (offset + shift)). A term whose sign is 0 is left out."""
-    odds = _odds_against(offset, sign, shift)
-    denominator = 1 + odds[:, 0]
-    for term in range(1, len(offset)):
-        denominator *= 1 + odds[:, term]
-    return 1 / denominator
+    return 1 / reduce(jnp.multiply, _inverse_sigmoids(offset, sign, shift))
 
 
 def _forward(offset: Array, sign: Array, shift: Array) -> tuple[Array, tuple[Array, ...]]:
@@ -71,9 +71,10 @@ def _forward(offset: Array, sign: Array, shift: Array) -> tuple[Array, tuple[Arr
 def _backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array, None, Array]:
     """Each term's score, averaged over the posterior of the node."""
     offset, sign, shift, product = saved
-    score = (cotangent * product)[:, None] * sign[None] * (1 - 1 / (1 + _odds_against(offset, sign, shift)))
-    by_node = matmul(score.reshape(shift.size, -1), jnp.ones(score.shape[-1], score.dtype))
-    return node_sum(score), None, by_node.reshape(shift.shape)
+    posterior = cotangent * product
+    scores = [posterior - posterior / inverse for inverse in _inverse_sigmoids(offset, sign, shift)]
+    by_node = [matmul(score, own) for score, own in zip(scores, sign, strict=True)]
+    return sign * jnp.stack([node_sum(score) for score in scores]), None, jnp.stack(by_node)
 
 
 logistic_product.defvjp(_forward, _backward)

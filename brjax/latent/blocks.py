@@ -19,15 +19,16 @@ def merge_identical(patients: Observations) -> Observations:
     return Observations(merged.design, merged.y, merged.observed, merged.count * counts)
 
 
-def plan(structure: Structure, patients: Observations, *, largest: int) -> Int[np.ndarray, "block patient"]:
-    """Row numbers for each block, padded with -1. The block size is the one that costs least."""
+def plan(
+    structure: Structure, patients: Observations, *, sizes: Int[np.ndarray, " size"]
+) -> Int[np.ndarray, "block patient"]:
+    """Row numbers for each block, padded with -1. The block size is the cheapest of `sizes`."""
     gaussian = [
         j for g in structure.groups if isinstance(g.outcome, Continuous) for j in range(g.start, g.stop)
     ]
     _, pattern, counts = np.unique(
         np.asarray(patients.observed)[gaussian].T, axis=0, return_inverse=True, return_counts=True
     )
-    sizes = np.arange(16, max(largest, 16) + 1, 16)
     size = sizes[np.argmin((-(-counts // sizes[:, None])).sum(1) * (sizes + _BLOCK_COST))]
     runs = np.split(np.argsort(pattern, kind="stable"), counts.cumsum()[:-1])
     return np.concatenate([np.pad(run, (0, -len(run) % size), constant_values=-1) for run in runs]).reshape(

@@ -44,7 +44,7 @@ def in_blocks(structure: Structure, patients: Observations, grid: Grid) -> Obser
     merged = blocks.merge_identical(patients)
     nodes = grid.disc.shape[1] if structure.full else len(grid.nodes)
     largest = (2**15 if on_cpu() else 2**23) // nodes
-    return blocks.gather(merged, blocks.plan(structure, merged, largest=largest))
+    return blocks.gather(merged, blocks.plan(structure, merged, sizes=np.arange(16, largest + 17, 16)))
 
 
 def fit(

@@ -28,7 +28,7 @@ class Conditional(NamedTuple):
 
 
 def condition(structure: Structure, parameters: Parameters, block: Observations) -> Conditional:
-    eta = parameters.intercept[:, None] + matmul(parameters.slopes, block.design)
+    eta = parameters.intercept[:, None] + jnp.stack([matmul(row, block.design) for row in parameters.slopes])
     rho = parameters.rho
     gaussian = [i for i, g in enumerate(structure.groups) if isinstance(g.outcome, Continuous)]
     if not gaussian:
@@ -96,7 +96,7 @@ def on_nodes(
             constant += node_sum(rest)
     if logistic:
         offset, sign, shift = (jnp.concatenate(x).astype(grid.dtype) for x in zip(*logistic, strict=True))
-        product *= logistic_product(offset, sign, shift.T)
+        product *= logistic_product(offset, sign, shift)
     return product, constant
 
 
@@ -108,6 +108,14 @@ def pair_weights(z: Float[Array, "trait node"], rho: Float[Array, ""]) -> Float[
     """The standard bivariate normal density on every pair of nodes."""
     first, second = z[0][:, None], z[1][None]
     return normalised(-(first**2 + (second - rho * first) ** 2 / jnp.maximum(1 - rho**2, 1e-12)) / 2)
+
+
+def _double_sum(first: Array, second: Array, z: Array, rho: Array) -> Float[Array, " patient"]:
+    """F1' W F2. The term that is zero carries the derivative in rho, at a tenth of the cost of W's own."""
+    fixed = lax.stop_gradient(rho)
+    weights, slope = jax.jvp(partial(pair_weights, z), (fixed,), (jnp.ones_like(fixed),))
+    value, derivative = (node_sum(first * matmul(w.astype(first.dtype), second)) for w in (weights, slope))
+    return value.astype(rho.dtype) + (rho - fixed) * lax.stop_gradient(derivative)
 
 
 def correlate(z: Float[Array, "trait ..."], rho: Float[Array, "..."]) -> Float[Array, "trait ..."]:
@@ -130,7 +138,7 @@ def block_log_likelihood(
         # Each outcome depends on one trait, so the double integral is F1' W F2.
         z = jnp.asarray(np.stack([grid.nodes, grid.nodes]))
         (first, constant), (second, rest) = at(z, grid, 0), at(z, grid, 1)
-        integral = node_sum(first * matmul(pair_weights(z, given.rho).astype(grid.dtype), second))
+        integral = _double_sum(first, second, z, given.rho)
         constant += rest
     return given.log_likelihood + constant + jnp.log(integral)
 

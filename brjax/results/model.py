@@ -71,3 +71,11 @@ class Model:
 
     def on_standard_scale(self, x: Float[np.ndarray, "... criterion"]) -> Float[np.ndarray, "... criterion"]:
         return (x - self._units[0]) / self._units[1]
+
+    @property
+    def link_scales(self) -> Float[np.ndarray, " criterion"]:
+        return np.array([self.outcomes[name].link_scale() for name in self.criteria])
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """The spec's seed gives each purpose a stream of its own."""
+        return np.random.default_rng([self.spec.seed, *purpose.encode()])

@@ -1,0 +1,3 @@
+from brjax.cli.main import app
+
+app(prog_name="brjax")

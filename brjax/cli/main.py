@@ -1,0 +1,83 @@
+"""The `brjax` command. Heavy libraries load only once a command runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import brjax
+from brjax.cli import terminal
+from brjax.examples import DEMOS
+
+app = typer.Typer(
+    help="Bayesian drug benefit-risk assessment. Exit status: 0 done, 2 bad input, 3 the sampler did not converge.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Folder = Annotated[Path, typer.Option(help="The folder to write into.")]
+
+
+@app.callback(invoke_without_command=True)
+def options(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    if version:
+        typer.echo(f"brjax {brjax.__version__}")
+        raise typer.Exit
+
+
+@app.command()
+def demo(
+    name: Annotated[str, typer.Argument(help="Which example to run.")] = "cdisc",
+    out: Folder = Path("brjax-demo"),
+    list_demos: Annotated[bool, typer.Option("--list", help="Name the examples.")] = False,
+) -> None:
+    """Assess a bundled example, from its data to its report."""
+    if list_demos:
+        typer.echo("\n".join(f"{key:10}{text}" for key, text in DEMOS.items()))
+        return
+    with terminal.running() as progress:
+        result = brjax.demo(name, out=out, progress=progress)
+    terminal.show(result, out)
+
+
+@app.command()
+def assess(spec: Annotated[Path, typer.Argument(help="The assessment's TOML file.")], out: Folder) -> None:
+    """Fit a trial, and rank its arms for the population and each patient."""
+    with terminal.running() as progress:
+        result = brjax.assess(spec, out=out, progress=progress)
+    terminal.show(result, out)
+
+
+@app.command()
+def score(
+    fit: Annotated[Path, typer.Argument(help="The fit.nc that assess wrote.")],
+    patients: Annotated[Path, typer.Argument(help="A table of new patients.")],
+    out: Annotated[Path, typer.Option(help="The .csv or .parquet file to write.")],
+    condition_on_outcomes: Annotated[
+        bool, typer.Option("--condition-on-outcomes", help="Also use the patients' own arms and outcomes.")
+    ] = False,
+) -> None:
+    """Rank the arms for new patients, from a stored fit."""
+    with terminal.running() as progress:
+        table = brjax.score(
+            fit, patients, out=out, condition_on_outcomes=condition_on_outcomes, progress=progress
+        )
+    typer.echo(f'Wrote {len(table):,} rows to {out} (prediction = "{table.attrs["prediction"]}").')
+    terminal.finish(table.attrs["warnings"], converged=table.attrs["converged"])
+
+
+@app.command()
+def simulate(
+    name: Annotated[str, typer.Argument(help="Which trial to imitate: creatine.")],
+    out: Folder,
+    patients: Annotated[int, typer.Option(help="How many patients.")] = 1652,
+    seed: int = 0,
+) -> None:
+    """Write a simulated trial with its spec and true parameters."""
+    with terminal.refusing_bad_input():
+        brjax.simulate(name, out=out, patients=patients, seed=seed)
+    typer.echo(
+        f"Wrote {patients:,} simulated patients to {out}. Its spec for brjax assess is {out / 'spec.toml'}."
+    )

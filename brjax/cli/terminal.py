@@ -1,0 +1,100 @@
+"""The process and the terminal: the compilation cache, progress, printed tables and the exit status."""
+
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from brjax.errors import ConvergenceWarning, DataWarning, InputError, ModelWarning
+
+if TYPE_CHECKING:
+    from brjax.results.assessment import Assessment
+
+BAD_INPUT, NOT_CONVERGED = 2, 3
+
+
+@contextmanager
+def refusing_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(BAD_INPUT) from None
+
+
+def _configure_jax() -> None:
+    """The command owns its process. The user's own JAX variables take precedence."""
+    from platformdirs import user_cache_path
+
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("brjax") / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+@contextmanager
+def running() -> Iterator[Callable[[str, int, int], None]]:
+    """Progress on standard error: bars on a terminal, and one line for each stage elsewhere."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+
+    _configure_jax()
+    console, lock = Console(stderr=True), threading.Lock()
+    columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    bars = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    tasks: dict[str, TaskID] = {}
+
+    def report(stage: str, done: int, total: int) -> None:
+        with lock:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage)
+                if bars.disable:
+                    typer.echo(f"{stage}...", err=True)
+            bars.update(tasks[stage], completed=done, total=total)
+
+    with refusing_bad_input(), bars, warnings.catch_warnings():
+        for category in (ConvergenceWarning, DataWarning, ModelWarning):
+            warnings.simplefilter("ignore", category)  # `finish` prints them
+        yield report
+
+
+def show(result: "Assessment", out: Path) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from brjax.report import tables
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200
+    console.print(f"\n{result.fit.spec.title}", style="bold")
+    if result.fit.spec.note:
+        console.print(result.fit.spec.note, style="dim")
+    for content in (tables.effects(result), tables.ranks(result), tables.patients(result)):
+        columns = (
+            Column(name, justify="right" if k else "left", overflow="fold")
+            for k, name in enumerate(content.header)
+        )
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for row in content.rows:
+            table.add_row(*row)
+        console.print(f"\n{content.title}", style="bold")
+        console.print(table)
+        console.print(content.note, style="dim")
+    console.print(
+        f"\n{tables.verdict(result)}\n{tables.diagnostics(result)}\nReport: {out / 'report.html'}",
+        soft_wrap=True,
+    )
+    finish(result.warnings, converged=result.converged)
+
+
+def finish(notes: list[str], *, converged: bool) -> None:
+    for note in notes:
+        typer.echo(f"Warning: {note}", err=True)
+    if not converged:
+        raise typer.Exit(NOT_CONVERGED)

@@ -1,0 +1,50 @@
+"""Patient-level results."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+SWEEP = np.arange(1, 51)
+"""The confidences of the paper's sensitivity analysis."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Each patient's ranking of the arms, in the table's order."""
+
+    ids: pd.Series
+    arms: list[str]
+    rank_acceptability: Float[np.ndarray, "patient arm rank"]
+    columns: dict[str, Float[np.ndarray, "patient arm"]]
+    population_errors: dict[str, Float[np.ndarray, " arm"]]
+    """Monte Carlo errors of the means over patients of `rank_1` and `utility_difference`."""
+    predictions: Float[np.ndarray, "patient arm criterion"] | None = None
+
+    def keys(self) -> dict[str, pd.Series]:
+        """The columns `id` and `arm` of a table with one row per patient and arm."""
+        patient, arm = np.divmod(np.arange(len(self.ids) * len(self.arms)), len(self.arms))
+        return {"id": self.ids.array.take(patient), "arm": pd.array(self.arms, dtype="str").take(arm)}
+
+    def table(self) -> pd.DataFrame:
+        ranks = {f"rank_{r + 1}": self.rank_acceptability[..., r] for r in range(len(self.arms))}
+        errors = {name: x for name, x in self.columns.items() if name.endswith("error")}
+        numbers = {name: x for name, x in self.columns.items() if name not in errors} | ranks | errors
+        return pd.DataFrame(self.keys() | {name: x.ravel().astype(float) for name, x in numbers.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """One patient in depth, as in the paper's Figure 2."""
+
+    id: str
+    rank_acceptability: pd.DataFrame = field(repr=False)
+    """Arms by ranks, at the patient's own confidence."""
+    utility_difference: pd.DataFrame = field(repr=False)
+    """Draws by arms: the difference in utility from the first arm."""
+    sweep: pd.DataFrame = field(repr=False)
+    """Confidences 1 to 50 by arms: the first-rank acceptability."""
+    confidence: float
+    conditioned: bool
+    """Whether the patient's own outcomes informed their traits."""

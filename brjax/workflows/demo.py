@@ -1,0 +1,34 @@
+"""The bundled examples, from their data to their report."""
+
+from os import PathLike
+from pathlib import Path
+
+from brjax.errors import InputError, suggest
+from brjax.examples import DEMOS, cdisc
+from brjax.io import output
+from brjax.results.assessment import Assessment
+from brjax.runtime import Progress, silent
+from brjax.workflows.assess import assess
+from brjax.workflows.simulate import simulate
+
+
+def demo(
+    name: str = "cdisc", *, out: str | PathLike[str] = "brjax-demo", progress: Progress = silent
+) -> Assessment:
+    """Write an example's spec and data into `out`, assess it, and write the results beside them."""
+    folder = Path(out)
+    if name == "cdisc":
+        spec, terms, notice = (
+            (cdisc.FOLDER / f).read_text(encoding="utf-8") for f in ("spec.toml", "TERMS.md", "NOTICE")
+        )
+        files = {
+            "trial.csv": output.csv(cdisc.patient_table()),
+            "TERMS.md": output.text(terms),
+            "NOTICE": output.text(notice),
+        }
+        output.publish_example(folder, spec, files)
+    elif name == "creatine":
+        simulate(name, out=folder)
+    else:
+        raise InputError(f"There is no demo {name!r}. {suggest(name, DEMOS)}")
+    return assess(folder / "spec.toml", out=folder, progress=progress)
