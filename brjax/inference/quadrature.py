@@ -1,6 +1,6 @@
 """Evenly spaced quadrature for Gaussian latent variables, and a fast product of logistic terms on it."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -46,6 +46,42 @@ def node_sum(x: Float[Array, "node ..."]) -> Array:
     return matmul(jnp.ones(len(x), x.dtype), x.reshape(len(x), -1)).reshape(x.shape[1:])
 
 
+def correlate(z: Float[Array, "2 ..."], rho: Float[Array, ""]) -> Float[Array, "2 ..."]:
+    """From independent standard normal pairs to pairs with correlation `rho`."""
+    return jnp.stack([z[0], rho * z[0] + jnp.sqrt(jnp.maximum(1 - rho**2, 1e-12)) * z[1]])
+
+
+def pair_weights(z: Float[Array, "2 node"], rho: Float[Array, ""]) -> Float[Array, "node node"]:
+    """The standard bivariate normal density on every pair of nodes."""
+    first, second = z[0][:, None], z[1][None]
+    return normalised(-(first**2 + (second - rho * first) ** 2 / jnp.maximum(1 - rho**2, 1e-12)) / 2)
+
+
+@jax.custom_vjp
+def double_sum(
+    first: Float[Array, "node patient"], second: Float[Array, "node patient"], z: Array, rho: Array
+) -> Float[Array, " patient"]:
+    """F1' W F2, where W is `pair_weights`. The nodes `z` are constants."""
+    return _sum_forward(first, second, z, rho)[0]
+
+
+def _sum_forward(first: Array, second: Array, z: Array, rho: Array) -> tuple[Array, tuple[Array, ...]]:
+    inner = matmul(pair_weights(z, rho).astype(first.dtype), second)
+    return node_sum(first * inner), (first, second, z, rho, inner)
+
+
+def _sum_backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array, Array, None, Array]:
+    """Through rho, not through all of W: that would need products along the patient axis, which are slow."""
+    first, second, z, rho, inner = saved
+    both = jax.jvp(partial(pair_weights, z[::-1]), (rho,), (jnp.ones_like(rho),))
+    outer, slope = (matmul(w.astype(first.dtype), first) for w in both)
+    by_rho = matmul(node_sum(second * slope), cotangent)
+    return cotangent[None] * inner, cotangent[None] * outer, None, by_rho.astype(rho.dtype)
+
+
+double_sum.defvjp(_sum_forward, _sum_backward)
+
+
 def _inverse_sigmoids(offset: Array, sign: Array, shift: Array) -> list[Float[Array, "node patient"]]:
     """1 + exp(-sign (offset + shift)), with an exponential for each patient and each node, not each pair."""
     patient, down, up = jnp.where(sign == 0, 0, jnp.exp(-sign * offset)), jnp.exp(-shift), jnp.exp(shift)
@@ -63,12 +99,12 @@ def logistic_product(
     return 1 / reduce(jnp.multiply, _inverse_sigmoids(offset, sign, shift))
 
 
-def _forward(offset: Array, sign: Array, shift: Array) -> tuple[Array, tuple[Array, ...]]:
+def _product_forward(offset: Array, sign: Array, shift: Array) -> tuple[Array, tuple[Array, ...]]:
     product = logistic_product(offset, sign, shift)
     return product, (offset, sign, shift, product)
 
 
-def _backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array, None, Array]:
+def _product_backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array, None, Array]:
     """Each term's score, averaged over the posterior of the node."""
     offset, sign, shift, product = saved
     posterior = cotangent * product
@@ -77,4 +113,4 @@ def _backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array, None, 
     return sign * jnp.stack([node_sum(score) for score in scores]), None, jnp.stack(by_node)
 
 
-logistic_product.defvjp(_forward, _backward)
+logistic_product.defvjp(_product_forward, _product_backward)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from brjax.inference.quadrature import Grid, logistic_product, node_sum, normalised
+from brjax.inference.quadrature import Grid, correlate, double_sum, logistic_product, node_sum, normalised
 from brjax.latent.structure import Group, Observations, Parameters, Structure
 from brjax.outcomes import Continuous
 from brjax.runtime import materialise, matmul
@@ -104,25 +104,6 @@ def _log_prob(group: Group, y: Array, eta: Array, extra: Array) -> Float[Array, 
     return jax.vmap(type(group.outcome).log_prob)(group.outcome, y, eta, extra)
 
 
-def pair_weights(z: Float[Array, "trait node"], rho: Float[Array, ""]) -> Float[Array, "node node"]:
-    """The standard bivariate normal density on every pair of nodes."""
-    first, second = z[0][:, None], z[1][None]
-    return normalised(-(first**2 + (second - rho * first) ** 2 / jnp.maximum(1 - rho**2, 1e-12)) / 2)
-
-
-def _double_sum(first: Array, second: Array, z: Array, rho: Array) -> Float[Array, " patient"]:
-    """F1' W F2. The term that is zero carries the derivative in rho, at a tenth of the cost of W's own."""
-    fixed = lax.stop_gradient(rho)
-    weights, slope = jax.jvp(partial(pair_weights, z), (fixed,), (jnp.ones_like(fixed),))
-    value, derivative = (node_sum(first * matmul(w.astype(first.dtype), second)) for w in (weights, slope))
-    return value.astype(rho.dtype) + (rho - fixed) * lax.stop_gradient(derivative)
-
-
-def correlate(z: Float[Array, "trait ..."], rho: Float[Array, "..."]) -> Float[Array, "trait ..."]:
-    """From independent standard normal pairs to pairs with correlation `rho`."""
-    return jnp.stack([z[0], rho * z[0] + jnp.sqrt(jnp.maximum(1 - rho**2, 1e-12)) * z[1]])
-
-
 def block_log_likelihood(
     grid: Grid, structure: Structure, parameters: Parameters, block: Observations
 ) -> Float[Array, " patient"]:
@@ -138,9 +119,9 @@ def block_log_likelihood(
         # Each outcome depends on one trait, so the double integral is F1' W F2.
         z = jnp.asarray(np.stack([grid.nodes, grid.nodes]))
         (first, constant), (second, rest) = at(z, grid, 0), at(z, grid, 1)
-        integral = _double_sum(first, second, z, given.rho)
+        integral = double_sum(first, second, z, given.rho)
         constant += rest
-    return given.log_likelihood + constant + jnp.log(integral)
+    return given.log_likelihood + constant + jnp.log(integral.astype(constant.dtype))
 
 
 def _block_total(grid: Grid, structure: Structure, parameters: Parameters, block: Observations) -> Array:

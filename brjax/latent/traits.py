@@ -15,8 +15,8 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from brjax.decision import noise
-from brjax.inference.quadrature import Grid, node_sum
-from brjax.latent.likelihood import condition, correlate, on_nodes, pair_weights
+from brjax.inference.quadrature import Grid, correlate, node_sum, pair_weights
+from brjax.latent.likelihood import condition, on_nodes
 from brjax.latent.structure import Observations, Parameters, Structure
 from brjax.runtime import materialise, matmul
 

@@ -5,12 +5,11 @@ from typing import Any, ClassVar, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 from jaxtyping import Array
 from scipy.special import logit
 
 from brjax.outcomes.base import Columns, Outcome, Prior, exp_sum
-from brjax.outcomes.priors import LOCATION_SD, VAGUE_SD, OrderedNormal, logit_inflation
+from brjax.outcomes.priors import LOCATION_SD, VAGUE_SD, logit_inflation, ordered_normal
 from brjax.runtime import matmul
 
 
@@ -38,10 +37,8 @@ class Ordinal(Outcome):
 
     def prior(self, name: str, spread: Array, *, vague: bool) -> Prior:
         inflation = logit_inflation(spread)
-        loc, sd = (0 * self.pooled, VAGUE_SD / inflation[:, None]) if vague else (self.pooled, LOCATION_SD)
-        cutpoints = (
-            numpyro.sample(f"{name}_cutpoints", OrderedNormal(jnp.asarray(loc), sd)) * inflation[:, None]
-        )
+        loc, sd = (0.0, VAGUE_SD / inflation[:, None]) if vague else (self.pooled, LOCATION_SD)
+        cutpoints = ordered_normal(f"{name}_cutpoints", loc, sd, pooled=self.pooled) * inflation[:, None]
         return Prior(jnp.zeros_like(spread), cutpoints, jnp.ones_like(spread), inflation, inflation)
 
     def log_prob(self, y: Array, eta: Array, extra: Array) -> Array:

@@ -19,18 +19,21 @@ class SoftplusHalfNormal(dist.HalfNormal):
     support = constraints.softplus_positive
 
 
-class OrderedNormal(dist.Distribution):
-    """Independent normals restricted to increasing order along the last axis, up to a constant."""
+def ordered_normal(name: str, loc: ArrayLike, sd: ArrayLike, *, pooled: ArrayLike) -> Array:
+    """Independent normals restricted to increasing order along the last axis.
 
-    support = constraints.ordered_vector
-    pytree_data_fields = ("loc", "scale")
-
-    def __init__(self, loc: Array, scale: ArrayLike) -> None:
-        self.loc, self.scale = loc, scale
-        super().__init__(batch_shape=loc.shape[:-1], event_shape=loc.shape[-1:])
-
-    def log_prob(self, value: Array) -> Array:
-        return dist.Normal(self.loc, self.scale).log_prob(value).sum(-1)
+    They are sampled outwards from the one whose `pooled` value is nearest zero, which the data fix best.
+    Counting up from the first would tie all of them to an end category that may be empty.
+    """
+    members, count = jnp.shape(pooled)
+    middle = numpyro.sample(f"{name}_middle", dist.ImproperUniform(constraints.real, (), (members, 1)))
+    gaps = numpyro.sample(
+        f"{name}_gaps", dist.ImproperUniform(constraints.softplus_positive, (), (members, count - 1))
+    )
+    rising = jnp.pad(gaps.cumsum(1), ((0, 0), (1, 0)))
+    values = middle + rising - jnp.take_along_axis(rising, jnp.abs(pooled).argmin(1, keepdims=True), 1)
+    numpyro.factor(name, dist.Normal(loc, sd).log_prob(values).sum())
+    return values
 
 
 def moving_normal(name: str, loc: ArrayLike, sd: ArrayLike, *, offset: Array, stretch: Array) -> Array:

@@ -5,11 +5,10 @@ from typing import Any, ClassVar, Self
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 from jaxtyping import Array
 
 from brjax.outcomes.base import Columns, Outcome, Prior, exp_sum
-from brjax.outcomes.priors import LOCATION_SD, VAGUE_SD, OrderedNormal
+from brjax.outcomes.priors import LOCATION_SD, VAGUE_SD, ordered_normal
 from brjax.runtime import at_least, at_most, matmul
 
 _LOG_MEDIAN = -0.4
@@ -50,8 +49,8 @@ class TimeToEvent(Outcome):
         # The complementary log-log counterpart of the logit's inflation, weaker for rare events.
         k = (jnp.abs(self.pooled[:, -1] - _LOG_MEDIAN) ** 3 + 4.6) ** (-1 / 3)
         inflation = jnp.sqrt(1 + k * spread**2)
-        prior = OrderedNormal(jnp.asarray(self.pooled), VAGUE_SD if vague else LOCATION_SD)
-        averaged = numpyro.sample(f"{name}_log_cumulative_hazard", prior)
+        sd = VAGUE_SD if vague else LOCATION_SD
+        averaged = ordered_normal(f"{name}_log_cumulative_hazard", self.pooled, sd, pooled=self.pooled)
         cumulative = jnp.exp(_LOG_MEDIAN + (averaged - _LOG_MEDIAN) * inflation[:, None])
         hazards = jnp.diff(cumulative, prepend=0.0) / jnp.diff(self.edges)
         return Prior(jnp.zeros_like(spread), hazards, jnp.ones_like(spread), inflation, inflation)

@@ -1,0 +1,51 @@
+"""The baseline: the paper's procedure in NumPy, a loop over patients with every draw vectorised.
+
+Each patient gets fresh traits, residual noise and Dirichlet weights. Whatever does not depend on the
+patient is done once, draws lie on the last axis, and arithmetic is in single precision like brjax's.
+"""
+
+import numpy as np
+import pandas as pd
+
+from brjax.outcomes import Continuous
+from brjax.results.fit import Fit
+
+
+def score(
+    fit: Fit, covariates: np.ndarray, concentrations: np.ndarray, rng: np.random.Generator
+) -> pd.DataFrame:
+    """The columns of patients.csv for two arms, continuous and binary criteria, and clipping."""
+    model, draws, single = fit.model, fit.spec.draws, np.float32
+    parameters = fit.parameters.spread_over(draws)
+    # Continuous criteria first, so that each kind is one slice.
+    gaussian = np.array([isinstance(model.outcomes[name], Continuous) for name in model.criteria])
+    order, split = np.argsort(~gaussian, kind="stable"), gaussian.sum()
+
+    def last(x: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(x[:, order].T, single)
+
+    by_arm, common = model.structure.by_arm(parameters)
+    intercepts, slopes = last(by_arm), last(common[:, :, 0]).reshape(covariates.shape[1], -1)
+    loadings, trait = last(np.sum(parameters.loadings, -1)), model.structure.traits[order]
+    residual_sd = np.concatenate([x[..., 0].T for x in parameters.extras if x.size]).astype(single)
+    worst, best = model.on_standard_scale(fit.ranges)[:, order, None].astype(single)
+    rho = np.asarray(parameters.rho, single)
+    apart = np.sqrt(1 - rho**2)
+
+    rows = []
+    for x, concentration in zip(covariates.astype(single), concentrations[:, order], strict=True):
+        traits = rng.standard_normal((2, draws), single)
+        traits[1] = rho * traits[0] + apart * traits[1]
+        values = intercepts + ((x @ slopes).reshape(-1, draws) + loadings * traits[trait])
+        values[:, :split] += residual_sd * rng.standard_normal((2, split, draws), single)
+        values[:, split:] = 1 / (1 + np.exp(-values[:, split:]))
+        values -= worst
+        values /= best - worst
+        np.clip(values, 0, 1, out=values)
+        weights = rng.dirichlet(concentration, draws).T
+        utility, lead = (np.einsum("cd,cd->d", one, weights) for one in (values[0], values[1] - values[0]))
+        first, base, mean = np.mean(lead > 0) + np.mean(lead == 0) / 2, utility.mean(), lead.mean()
+        rows += [(base, 0, 0, 1 - first, first), (base + mean, mean, lead.std(), first, 1 - first)]
+    return pd.DataFrame(
+        rows, columns=["utility", "utility_difference", "utility_difference_sd", "rank_1", "rank_2"]
+    )

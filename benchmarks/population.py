@@ -1,0 +1,86 @@
+"""Population SMAA at the paper's size: 1,652 patients, 10 criteria, 10,000 draws, each patient's own Dirichlet."""
+
+import statistics
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+import brjax
+from benchmarks import numpy_smaa
+from brjax.io.cohort import read_cohort
+from brjax.io.tables import Table
+from brjax.runtime import cores, in_threads, on_cpu
+
+
+def _seconds(work: Callable[[], object], repeats: int = 7) -> float:
+    """The median, after one run that compiles."""
+
+    def once() -> float:
+        start = time.perf_counter()
+        jax.block_until_ready(work())
+        return time.perf_counter() - start
+
+    once()
+    return statistics.median(once() for _ in range(repeats))
+
+
+def run() -> dict[str, Any]:
+    warnings.simplefilter("ignore", brjax.ModelWarning)
+    study = brjax.simulate("creatine")
+    fit, trial = brjax.assess(study.spec, study.trial).fit, study.trial
+    cohort = read_cohort(Table(trial), fit.model, [], with_outcomes=False)
+    concentrations = cohort.preferences.mean * cohort.preferences.confidence[:, None]
+
+    def baseline(rows: Any = slice(None)) -> Any:
+        return numpy_smaa.score(fit, cohort.covariates[rows], concentrations[rows], np.random.default_rng(0))
+
+    shared = trial.drop(
+        columns=[name for name in trial if name.startswith("weight_") and name not in fit.spec.criteria]
+        + ["confidence"]
+    )
+    many = brjax.simulate("creatine", patients=100_000 if on_cpu() else 1_000_000, seed=1).trial
+    shares = np.array_split(np.arange(len(trial)), cores() if on_cpu() else 2)
+    timings = {
+        "numpy": (len(trial), _seconds(baseline, 3)),
+        f"numpy in {len(shares)} threads": (
+            len(trial),
+            _seconds(lambda: list(in_threads(baseline, shares)), 3),
+        ),
+        "new patients": (len(trial), _seconds(lambda: brjax.score(fit, trial))),
+        "new patients, shared weights": (len(trial), _seconds(lambda: brjax.score(fit, shared))),
+        "trial patients": (len(trial), _seconds(lambda: brjax.score(fit, trial, condition_on_outcomes=True))),
+        f"{len(many):,} new patients": (len(many), _seconds(lambda: brjax.score(fit, many), 3)),
+    }
+    rates = {name: patients * fit.spec.draws / seconds for name, (patients, seconds) in timings.items()}
+    results: dict[str, Any] = {
+        name: {
+            "seconds": timings[name][1],
+            "million_patient_draws_per_second": rate / 1e6,
+            "times_numpy": rate / rates["numpy"],
+        }
+        for name, rate in rates.items()
+    }
+    gap = brjax.score(fit, trial)["rank_1"] - baseline()["rank_1"]
+    return results | {"rms_gap_in_rank_1": np.sqrt((gap**2).mean()), "array kernel": _array_kernel()}
+
+
+def _array_kernel() -> dict[str, float]:
+    """`brjax.smaa` on stored values, where reading them is most of the work."""
+    rng = np.random.default_rng(0)
+    values, weights = rng.random((500, 10_000, 2, 10), np.float32), rng.random((10_000, 1, 10), np.float32)
+
+    def baseline() -> np.ndarray:
+        lead = np.einsum("pdc,dc->pd", values[:, :, 1] - values[:, :, 0], weights[:, 0])
+        return (lead > 0).mean(1)
+
+    on_device = jax.device_put((values, weights))
+    first_ranks = jax.jit(lambda values, weights: brjax.smaa(values, weights).rank_acceptability)
+    return {
+        "numpy_first_rank_only_seconds": _seconds(baseline),
+        "ranks_only_seconds": _seconds(lambda: first_ranks(*on_device)),
+        "all_results_seconds": _seconds(lambda: brjax.smaa(*on_device)),
+    }
