@@ -1,9 +1,12 @@
-"""Population SMAA at the paper's size: 1,652 patients, 10 criteria, 10,000 draws, each patient's own Dirichlet."""
+"""Population SMAA at the paper's size: 1,652 patients, 10 criteria, 10,000 draws, own Dirichlets."""
 
+import multiprocessing
 import statistics
 import time
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,7 +16,7 @@ import brjax
 from benchmarks import numpy_smaa
 from brjax.io.cohort import read_cohort
 from brjax.io.tables import Table
-from brjax.runtime import cores, in_threads, on_cpu
+from brjax.runtime import cores, on_cpu
 
 
 def _seconds(work: Callable[[], object], repeats: int = 7) -> float:
@@ -35,21 +38,19 @@ def run() -> dict[str, Any]:
     cohort = read_cohort(Table(trial), fit.model, [], with_outcomes=False)
     concentrations = cohort.preferences.mean * cohort.preferences.confidence[:, None]
 
-    def baseline(rows: Any = slice(None)) -> Any:
-        return numpy_smaa.score(fit, cohort.covariates[rows], concentrations[rows], np.random.default_rng(0))
-
+    baseline = partial(numpy_smaa.score, fit, cohort.covariates, concentrations, np.random.default_rng(0))
+    shares = [np.array_split(x, cores()) for x in (cohort.covariates, concentrations)]
+    with ProcessPoolExecutor(cores(), multiprocessing.get_context("spawn")) as pool:
+        on_share = partial(numpy_smaa.score, fit, rng=np.random.default_rng(0))
+        on_all_cores = _seconds(lambda: list(pool.map(on_share, *shares)), 3)
     shared = trial.drop(
         columns=[name for name in trial if name.startswith("weight_") and name not in fit.spec.criteria]
         + ["confidence"]
     )
     many = brjax.simulate("creatine", patients=100_000 if on_cpu() else 1_000_000, seed=1).trial
-    shares = np.array_split(np.arange(len(trial)), cores() if on_cpu() else 2)
     timings = {
         "numpy": (len(trial), _seconds(baseline, 3)),
-        f"numpy in {len(shares)} threads": (
-            len(trial),
-            _seconds(lambda: list(in_threads(baseline, shares)), 3),
-        ),
+        "numpy, one process for each core": (len(trial), on_all_cores),
         "new patients": (len(trial), _seconds(lambda: brjax.score(fit, trial))),
         "new patients, shared weights": (len(trial), _seconds(lambda: brjax.score(fit, shared))),
         "trial patients": (len(trial), _seconds(lambda: brjax.score(fit, trial, condition_on_outcomes=True))),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,9 @@ from jaxtyping import Array, ArrayLike, Int
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+Held: TypeAlias = Array | np.ndarray
+"""An array in a structure: NumPy's on the host, JAX's inside a compiled program."""
 
 Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the work done and the total."""
@@ -95,7 +98,7 @@ def in_threads(work: Callable[[T], R], items: Iterable[T], *, stop: Event | None
     Compiled JAX programs release the interpreter lock. Each thread takes the caller's precision. `stop`
     is set on the way out, so that long work can notice an error or an interrupt.
     """
-    x64 = bool(jax.config.jax_enable_x64)
+    x64 = bool(jax.enable_x64.value)
 
     def run(item: T) -> R:
         with jax.enable_x64(x64):

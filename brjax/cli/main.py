@@ -10,7 +10,10 @@ from brjax.cli import terminal
 from brjax.examples import DEMOS
 
 app = typer.Typer(
-    help="Bayesian drug benefit-risk assessment. Exit status: 0 done, 2 bad input, 3 the sampler did not converge.",
+    help=(
+        "Bayesian drug benefit-risk assessment. Exit status: 0 done, 2 bad input, 3 the sampler did not "
+        "converge."
+    ),
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -16,7 +16,7 @@ from scipy.special import gammainccinv, gammaincinv, ndtr
 
 from brjax.decision import noise
 from brjax.decision.kernel import Weights
-from brjax.runtime import at_least, materialise
+from brjax.runtime import Held, at_least, materialise
 
 _SCORES = np.linspace(-7.1, 7.1, 2841)
 
@@ -67,8 +67,8 @@ class DirichletSampler(eqx.Module):
     preferences, and it is differentiable in them.
     """
 
-    coefficients: Float[Array, "draw weight power criterion"]
-    log_uniform: Float[Array, "draw weight criterion"]
+    coefficients: Float[Held, "draw weight power criterion"]
+    log_uniform: Float[Held, "draw weight criterion"]
 
     @classmethod
     def draw(
@@ -80,7 +80,7 @@ class DirichletSampler(eqx.Module):
         below = position.astype(np.intp)
         q = [row[below] + (position - below) * np.diff(row)[below] for row in _correction()]
         log_uniform = np.log(noise.uniform(rng, draws, weights, criteria))
-        return cls(np.stack([z, *q], axis=2), log_uniform)  # type: ignore[arg-type]
+        return cls(np.stack([z, *q], axis=2), log_uniform)
 
     def __call__(
         self, mean: Float[ArrayLike, " criterion"], confidence: Float[ArrayLike, ""]

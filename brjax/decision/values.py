@@ -4,14 +4,14 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from brjax.runtime import at_least, at_most
+from brjax.runtime import Held, at_least, at_most
 
 
 class Linear(eqx.Module):
     """(x - worst) / (best - worst), which serves both directions, for criteria on the leading axis."""
 
-    worst: Float[Array, " criterion"]
-    best: Float[Array, " criterion"]
+    worst: Float[Held, " criterion"]
+    best: Float[Held, " criterion"]
     clip: bool = eqx.field(static=True)
 
     def __call__(self, x: Float[Array, "criterion ..."]) -> Float[Array, "criterion ..."]:

@@ -76,7 +76,8 @@ def read_trial(table: Table, spec: Spec, notes: list[Warning]) -> tuple[Model, C
     model = Model(spec, coding, fitted, sizes)
     if (size := len(fitted) * model.structure.terms) > MAX_COEFFICIENTS:
         table.faults.append(
-            f"The model has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}. Use fewer covariates or levels."
+            f"The model has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}. Use fewer "
+            "covariates or levels."
         )
     if blank := int((~np.any([one.observed for one in measured.values()], axis=0)).sum()):
         notes.append(

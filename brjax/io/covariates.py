@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from brjax.errors import DataWarning
-from brjax.io.tables import Table
+from brjax.io.tables import MISSING, Table
 from brjax.results.coding import Categorical, Covariate, Numeric
 from brjax.spec import Spec
 
@@ -20,13 +20,14 @@ def learn(table: Table, spec: Spec) -> list[Covariate]:
     learnt: list[Covariate] = []
     for name in spec.model.covariates:
         numbers, text = table.parse(name)
-        if name in spec.model.categorical or (text.any() and np.isnan(numbers).all()):
-            codes, levels = table.labels(name)
+        declared = name in spec.model.categorical
+        if declared or (text.any() and np.isnan(numbers).all()):
+            codes, levels = table.labels(name, missing=() if declared else MISSING)
             distinct = len(levels)
             learnt.append(
                 Categorical.learn(name, dict(zip(levels, np.bincount(codes).tolist(), strict=True)))
             )
-            _check_levels(table, name, codes, levels, declared=name in spec.model.categorical)
+            _check_levels(table, name, codes, levels, declared=declared)
         else:
             numbers = table.numbers(name, _TEXT_REMEDY)
             distinct = len(np.unique(numbers[~np.isnan(numbers)]))
@@ -78,7 +79,8 @@ def encode(
             if far := int((distance > 10).sum()):
                 notes.append(
                     DataWarning(
-                        f"{far:,} value(s) of {name!r} lie over 10 SDs from the trial's mean of {covariate.mean:.4g}. Check units and codes for missing."
+                        f"{far:,} value(s) of {name!r} lie over 10 SDs from the trial's mean of "
+                        f"{covariate.mean:.4g}. Check units and codes for missing."
                     )
                 )
             treatment = "the trial's mean" + (", with an indicator" if covariate.missing_share else "")
@@ -91,7 +93,8 @@ def encode(
         if missing.any():
             notes.append(
                 DataWarning(
-                    f"{name!r} is missing for {missing.sum():,} of {len(table):,} patients, who get {treatment}."
+                    f"{name!r} is missing for {missing.sum():,} of {len(table):,} patients, who get "
+                    f"{treatment}."
                 )
             )
         columns += covariate.encode(values)

@@ -18,7 +18,7 @@ class Measured(NamedTuple):
 def read(table: Table, criterion: Criterion) -> Measured:
     """An outcome is missing for a patient when any of its columns is."""
     columns = _columns(table, criterion)
-    observed = ~np.isnan(list(columns.values())).any(0)
+    observed = np.asarray(~np.isnan(list(columns.values())).any(0))
     return Measured(observed, {key: values[observed] for key, values in columns.items()})
 
 
@@ -92,5 +92,6 @@ def check_informative(
             )
         elif (criterion.horizon or 0) > longest:
             table.faults.append(
-                f"{where} has horizon {criterion.horizon:g}, beyond the longest follow-up of {longest:g}. Shorten it."
+                f"{where} has horizon {criterion.horizon:g}, beyond the longest follow-up of "
+                f"{longest:g}. Shorten it."
             )

@@ -40,7 +40,8 @@ def read(table: Table, spec: Spec, criteria: list[str], notes: list[Warning]) ->
         if not stated.all():
             notes.append(
                 DataWarning(
-                    f"{(~stated).sum():,} of {len(table):,} patients have no weights of their own and get the spec's."
+                    f"{(~stated).sum():,} of {len(table):,} patients have no weights of their own and "
+                    "get the spec's."
                 )
             )
     if own_confidence:
@@ -55,7 +56,8 @@ def read(table: Table, spec: Spec, criteria: list[str], notes: list[Warning]) ->
         if blank := int(np.isnan(given).sum()):
             notes.append(
                 DataWarning(
-                    f"{blank:,} of {len(table):,} patients have no confidence of their own and get the spec's."
+                    f"{blank:,} of {len(table):,} patients have no confidence of their own and get "
+                    "the spec's."
                 )
             )
     return Preferences(mean, np.where(confidence > 1e30, np.inf, confidence))

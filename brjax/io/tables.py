@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,9 @@ from jaxtyping import Bool, Float, Int
 
 from brjax.errors import InputError, listing, suggest
 
-Source = str | PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
-_MISSING = ("", ".", "na", "n/a", "nan", "null")
+MISSING = ("", ".", "na", "n/a", "nan", "null")
 _FLAGS = {"y": 1.0, "yes": 1.0, "true": 1.0, "n": 0.0, "no": 0.0, "false": 0.0}
 
 
@@ -95,10 +96,13 @@ class Table:
             more = f", and {len(found) - 5:,} more" if len(found) > 5 else ""
             self.faults.append(f"Column {column!r} {problem} ({shown}{more}). {remedy}")
 
-    def labels(self, column: str) -> tuple[Int[np.ndarray, " patient"], list[str]]:
-        """Each row's position among the column's distinct texts, and those. Missing is ""."""
+    def labels(
+        self, column: str, *, missing: Sequence[str] = ()
+    ) -> tuple[Int[np.ndarray, " patient"], list[str]]:
+        """Each row's position among the column's distinct texts, and those. Blanks and `missing` are ""."""
         codes, distinct = pd.factorize(self.frame[column], use_na_sentinel=False)
-        merged, texts = pd.factorize(np.array([_text(value) for value in distinct], object))
+        kept = ["" if text.lower() in missing else text for text in map(_text, distinct)]
+        merged, texts = pd.factorize(np.array(kept, object))
         return merged[codes], list(texts)
 
     def ids(self, column: str) -> pd.Series:
@@ -122,7 +126,7 @@ class Table:
         codes, distinct = pd.factorize(values.astype(str).fillna(""))
         distinct = distinct.str.strip()
         numbers = pd.to_numeric(distinct, errors="coerce").to_numpy(float, na_value=np.nan)
-        return numbers[codes], (np.isnan(numbers) & ~distinct.str.lower().isin(_MISSING))[codes]
+        return numbers[codes], (np.isnan(numbers) & ~distinct.str.lower().isin(MISSING))[codes]
 
     def numbers(
         self, column: str, remedy: str = "Leave a missing value blank."
@@ -146,7 +150,7 @@ class Table:
         return np.where(bad, np.nan, numbers)
 
     def positions(
-        self, column: str, levels: Sequence[str], what: str, *, missing: Sequence[str] = _MISSING
+        self, column: str, levels: Sequence[str], what: str, *, missing: Sequence[str] = MISSING
     ) -> Int[np.ndarray, " patient"]:
         """Each row's position in `levels`, or -1 where it is missing. `1.0` is the level `1`."""
         codes, texts = self.labels(column)

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from brjax.inference.quadrature import Grid, correlate, double_sum, logistic_product, node_sum, normalised
 from brjax.latent.structure import Group, Observations, Parameters, Structure
 from brjax.outcomes import Continuous
-from brjax.runtime import materialise, matmul
+from brjax.runtime import Held, materialise, matmul
 
 
 class Conditional(NamedTuple):
@@ -28,14 +28,15 @@ class Conditional(NamedTuple):
 
 
 def condition(structure: Structure, parameters: Parameters, block: Observations) -> Conditional:
-    eta = parameters.intercept[:, None] + jnp.stack([matmul(row, block.design) for row in parameters.slopes])
-    rho = parameters.rho
+    # Row by row, the gradient is a few matrix-vector products: far faster than one along the patients.
+    eta = jnp.stack([matmul(row, block.design) for row in parameters.slopes]) + parameters.intercept[:, None]
+    rho = jnp.asarray(parameters.rho)
     gaussian = [i for i, g in enumerate(structure.groups) if isinstance(g.outcome, Continuous)]
     if not gaussian:
         zero = jnp.zeros_like(eta[0])
         return Conditional(jnp.stack([zero, zero]), jnp.ones(2, eta.dtype), rho, eta, zero)
 
-    def rows(x: Array) -> Array:
+    def rows(x: Held) -> Array:
         return jnp.concatenate([x[structure.groups[i].rows] for i in gaussian])
 
     sd = jnp.concatenate([parameters.extras[i][:, 0] for i in gaussian])
@@ -82,6 +83,7 @@ def on_nodes(
         if isinstance(group.outcome, Continuous) or trait not in (None, group.trait):
             continue
         eta, observed, shift = given.eta[group.rows], block.observed[group.rows], shifts[:, group.rows]
+        y, extra = jnp.asarray(y), jnp.asarray(extra)
         terms = jax.vmap(type(group.outcome).logistic_terms)(group.outcome, y, eta, extra)
         if terms is None:
             log_prob = _log_prob(group, y, eta[:, None] + shift.T[..., None], extra)

@@ -27,7 +27,7 @@ def effects(
 ) -> Float[np.ndarray, "chain draw arm criterion"]:
     """The criteria under each arm, averaged over the patients' covariates and the traits' distribution."""
     draws = parameters.spread_over(parameters.rho.size)
-    first, second = np.moveaxis(draws.loadings, -1, 0)
+    first, second = draws.loadings.transpose(2, 0, 1)
     spread = np.sqrt(first**2 + second**2 + 2 * draws.rho[:, None] * first * second)
     distinct, counts = np.unique(covariates, axis=0, return_counts=True)
     shared = to_float32((structure, distinct.T, counts / counts.sum()))

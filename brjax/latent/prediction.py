@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from brjax.decision import noise
 from brjax.latent.structure import Parameters, Structure
-from brjax.runtime import materialise, matmul
+from brjax.runtime import Held, materialise, matmul
 
 Traits = Float[Array, "draw trait patient"]
 
@@ -47,7 +47,7 @@ def random_terms(
         z[..., 1] = rho * z[..., 0] + np.sqrt(1 - rho**2) * z[..., 1]
         terms += (z @ parameters.loadings.swapaxes(1, 2))[..., None]
     for group, extra in zip(structure.groups, parameters.extras, strict=True):
-        if residuals and (sd := group.outcome.residual_sd(np.moveaxis(extra, -1, 0))) is not None:
+        if residuals and (sd := group.outcome.residual_sd(extra.transpose(2, 0, 1))) is not None:
             terms[:, :, group.rows] += sd[:, None, :, None] * noise.normal(
                 rng, draws, repeats, sd.shape[1], structure.arms
             )
@@ -58,10 +58,10 @@ class Predictor(eqx.Module):
     """Posterior draws and base noise, arranged so that only the covariates' term differs by patient."""
 
     structure: Structure
-    slopes: Float[Array, "draw criterion #arm covariate"]
-    shift: Float[Array, "draw #weight criterion arm"]
-    loadings: Float[Array, "draw criterion trait"]
-    extras: tuple[Float[Array, "draw member extra"], ...]
+    slopes: Float[Held, "draw criterion #arm covariate"]
+    shift: Float[Held, "draw #weight criterion arm"]
+    loadings: Float[Held, "draw criterion trait"]
+    extras: tuple[Float[Held, "draw member extra"], ...]
 
     @classmethod
     def of(
@@ -72,7 +72,7 @@ class Predictor(eqx.Module):
         return cls(structure, slopes, intercepts[:, None] + chance, parameters.loadings, parameters.extras)
 
     def __call__(
-        self, index: Int[Array, " draw"], covariates: Float[Array, "covariate patient"], traits: Traits | None
+        self, index: Int[Array, " draw"], covariates: Float[Held, "covariate patient"], traits: Traits | None
     ) -> list[Float[Array, "member arm draw #weight patient"]]:
         """Each group's criteria in the draws `index`. `traits` replace those in the base noise."""
 
@@ -92,7 +92,7 @@ class Predictor(eqx.Module):
         return criteria(self.structure, eta[:, :, :, None], shift, extras)
 
     def mean(
-        self, covariates: Float[Array, "covariate patient"], traits: Traits
+        self, covariates: Float[Held, "covariate patient"], traits: Traits
     ) -> Float[Array, "patient arm criterion"]:
         """Each patient's posterior mean criteria."""
 

@@ -11,15 +11,15 @@ from brjax.decision.dirichlet import Concentration, DirichletSampler
 from brjax.decision.kernel import Ranking, Values, Weights, rank, utilities
 from brjax.decision.values import Linear
 from brjax.latent.prediction import Predictor, Traits
-from brjax.runtime import materialise, tile_cells
+from brjax.runtime import Held, tile_cells
 
 
 class Patients(eqx.Module):
     """A batch of patients. Preferences that all share have a patient axis of length 1."""
 
-    covariates: Float[Array, "covariate patient"]
-    mean_weights: Float[Array, "criterion #patient"]
-    confidence: Float[Array, " #patient"]
+    covariates: Float[Held, "covariate patient"]
+    mean_weights: Float[Held, "criterion #patient"]
+    confidence: Float[Held, " #patient"]
     traits: Traits | None = None
 
 

@@ -6,9 +6,10 @@ from itertools import groupby
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Bool, Float, Int
 
 from brjax.outcomes import Outcome
+from brjax.runtime import Held
 
 
 class Group(eqx.Module):
@@ -38,9 +39,9 @@ class Structure(eqx.Module):
     """
 
     groups: tuple[Group, ...]
-    direction: Float[Array, " criterion"]
+    direction: Float[Held, " criterion"]
     """+1 where a larger linear predictor is better for the patient, else -1."""
-    arm_share: Float[Array, " arm"]
+    arm_share: Float[Held, " arm"]
     covariates: int = eqx.field(static=True)
     modifiers: tuple[int, ...] = eqx.field(static=True)
     anchors: tuple[int | None, int | None] = eqx.field(static=True)
@@ -99,11 +100,11 @@ class Structure(eqx.Module):
 class Parameters(eqx.Module):
     """One draw, or many along leading axes, on the outcomes' standard scales with unit-variance traits."""
 
-    intercept: Float[Array, "*draw criterion"]
-    slopes: Float[Array, "*draw criterion term"]
-    loadings: Float[Array, "*draw criterion trait"]
-    rho: Float[Array, "*draw"]
-    extras: tuple[Float[Array, "*draw member extra"], ...]
+    intercept: Float[Held, "*draw criterion"]
+    slopes: Float[Held, "*draw criterion term"]
+    loadings: Float[Held, "*draw criterion trait"]
+    rho: Float[Held, "*draw"]
+    extras: tuple[Float[Held, "*draw member extra"], ...]
     """Each group's own parameters."""
 
     def spread_over(self, draws: int) -> "Parameters":
@@ -116,8 +117,8 @@ class Parameters(eqx.Module):
 class Observations(eqx.Module):
     """Patients with their outcomes. A missing outcome has zeros in `y`."""
 
-    design: Float[Array, "*block term patient"]
-    y: tuple[Float[Array, "*block member column patient"], ...]
-    observed: Bool[Array, "*block criterion patient"]
-    count: Float[Array, "*block patient"]
+    design: Float[Held, "*block term patient"]
+    y: tuple[Float[Held, "*block member column patient"], ...]
+    observed: Bool[Held, "*block criterion patient"]
+    count: Float[Held, "*block patient"]
     """How many patients a row stands for; 0 for padding."""

@@ -18,14 +18,14 @@ from brjax.decision import noise
 from brjax.inference.quadrature import Grid, correlate, node_sum, pair_weights
 from brjax.latent.likelihood import condition, on_nodes
 from brjax.latent.structure import Observations, Parameters, Structure
-from brjax.runtime import materialise, matmul
+from brjax.runtime import Held, materialise, matmul
 
 
 class TraitSampler(eqx.Module):
     structure: Structure
     parameters: Parameters
-    normal: Float[Array, "draw trait"]
-    uniform: Float[Array, "draw trait"]
+    normal: Float[Held, "draw trait"]
+    uniform: Float[Held, "draw trait"]
     grid: Grid = eqx.field(static=True)
 
     @classmethod

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from brjax.runtime import at_least, at_most
+from brjax.runtime import Held, at_least, at_most
 
 Columns = dict[str, Float[np.ndarray, " patient"]]
 """An outcome's columns by their key in the spec, for the patients in whom it was observed."""
@@ -67,7 +67,7 @@ class Outcome(eqx.Module):
         The two parts vary along different axes and come apart, so that `exp_sum` can factor them.
         """
 
-    def residual_sd(self, extra: Float[Array, "extra ..."]) -> Array | None:
+    def residual_sd(self, extra: Float[Held, "extra ..."]) -> Held | None:
         """The SD of the Gaussian noise around the linear predictor, for outcomes that have it."""
         return None
 

@@ -10,6 +10,7 @@ from jaxtyping import Array
 
 from brjax.outcomes.base import Columns, Outcome, Prior
 from brjax.outcomes.priors import LOCATION_SD, VAGUE_SD, vague_sd
+from brjax.runtime import Held
 
 
 class Continuous(Outcome):
@@ -46,7 +47,7 @@ class Continuous(Outcome):
     def mean(self, eta: Array, shift: Array, extra: Array) -> Array:
         return eta + shift
 
-    def residual_sd(self, extra: Array) -> Array:
+    def residual_sd(self, extra: Held) -> Held:
         return extra[0]
 
     def units(self) -> tuple[float, float]:

@@ -63,7 +63,10 @@ def ranks(result: Assessment) -> TextTable:
         ]
         for arm, shares in content["rank_acceptability"].items()
     ]
-    note = f"For the population, from {content['draws']:,} draws; Monte Carlo error up to {content['diagnostics']['monte_carlo_error']:.1%}."
+    note = (
+        f"For the population, from {content['draws']:,} draws; Monte Carlo error up to "
+        f"{content['diagnostics']['monte_carlo_error']:.1%}."
+    )
     return TextTable(
         "Rank acceptabilities",
         ["Arm", *(f"Rank {r + 1}" for r in range(len(arms))), "Utility difference"],
@@ -88,7 +91,10 @@ def patients(result: Assessment) -> TextTable:
         else "outcomes with their residual noise"
     )
     weights = "their own weights" if content["own_preferences"] else "the spec's weights"
-    note = f'Patients are compared on their {compared} (prediction = "{result.summary["prediction"]}"), with {weights}.'
+    note = (
+        f'Patients are compared on their {compared} (prediction = "{result.summary["prediction"]}"), with '
+        f"{weights}."
+    )
     return TextTable(
         "Patient by patient",
         ["Arm", "Most likely best for", "Chance of being best: mean", "SD", "Median"],
@@ -120,7 +126,10 @@ def winners(result: Assessment) -> TextTable:
                 for one in own
             ]
             rows.append([name, *(f"{mean} ({sd})" for mean, sd in cells)])
-    note = "Mean (SD) or share, by the arm most likely to be best. This describes the ranking; it is no test of a subgroup effect."
+    note = (
+        "Mean (SD) or share, by the arm most likely to be best. This describes the ranking; it is no "
+        "test of a subgroup effect."
+    )
     return TextTable("Who the patients are", ["Covariate", *groups], rows, note)
 
 
@@ -198,7 +207,8 @@ def verdict(result: Assessment) -> str:
     first = {arm: shares[0] for arm, shares in result.summary["rank_acceptability"].items()}
     leader, content = max(first, key=first.__getitem__), result.summary["patients"]
     return (
-        f"For the population, {leader} is most likely to be best, with a chance of {chance(first[leader])} under "
+        f"For the population, {leader} is most likely to be best, with a chance of "
+        f"{chance(first[leader])} under "
         f"these weights. It leads for {content['arms'][leader]['best_for']:,} of {content['n']:,} patients."
     )
 
@@ -207,7 +217,8 @@ def diagnostics(result: Assessment) -> str:
     fit = result.fit
     chains, samples = fit.parameters.rho.shape
     return (
-        f"{'Converged' if fit.converged else 'NOT CONVERGED'}: {chains} chains of {samples:,} draws, largest R-hat "
+        f"{'Converged' if fit.converged else 'NOT CONVERGED'}: {chains} chains of {samples:,} draws, "
+        "largest R-hat "
         f"{fit.diagnostics.max_rhat:.3f}, smallest effective sample size {fit.diagnostics.min_ess:,.0f}, "
         f"{fit.diagnostics.divergences} divergences."
     )

@@ -57,4 +57,7 @@ class Fit:
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT CONVERGED"
-        return f"<Fit {self.spec.title!r}: {sum(self.model.arm_sizes):,} patients, {self.diagnostics.draws:,} draws, {state}>"
+        return (
+            f"<Fit {self.spec.title!r}: {sum(self.model.arm_sizes):,} patients, "
+            f"{self.diagnostics.draws:,} draws, {state}>"
+        )

@@ -95,7 +95,7 @@ def decision(
     confidence_factors: Float[np.ndarray, " arm"],
     outside: Float[np.ndarray, "2 criterion"],
 ) -> dict[str, Any]:
-    """The population-level choice. `outside` is the share of population and patient draws beyond the range."""
+    """The population's choice. `outside` is the share of its draws, and of patients', beyond the range."""
     arms, (mean, confidence) = fit.spec.arms, fit.spec.preferences
 
     def by_arm(x: Any) -> dict[str, Any]:

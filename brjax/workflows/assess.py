@@ -61,7 +61,8 @@ def assess(
     named = _named_patients(spec, trial)
     if aside and len(aside) > _MOST_NEW_PATIENTS:
         raise InputError(
-            f"{aside.name} has {len(aside):,} rows; the report profiles up to {_MOST_NEW_PATIENTS}. Use score for more."
+            f"{aside.name} has {len(aside):,} rows; the report profiles up to {_MOST_NEW_PATIENTS}. "
+            "Use score for more."
         )
     newcomers = read_cohort(aside, model, notes, with_outcomes=False) if aside else None
     inputs = {"data": table.digest()} | (
@@ -74,7 +75,7 @@ def assess(
     content = _summarise(fit, trial, scores, sample, notes)
     shown = profiles(fit, trial.take(named if len(named) or newcomers else _contrasting(scores)))
     predicted = dict(
-        zip(model.criteria, np.reshape(scores.predictions, (-1, len(model.criteria))).T, strict=True)
+        zip(model.criteria, np.asarray(scores.predictions).reshape(-1, len(model.criteria)).T, strict=True)
     )
     index = pd.MultiIndex.from_frame(pd.DataFrame(scores.keys()))
     result = Assessment(
@@ -122,7 +123,8 @@ def _summarise(
     ):
         notes.append(
             ModelWarning(
-                f"Over 10% of draws of {listing(clipped)} lie outside the range, where clipping hides differences between arms."
+                f"Over 10% of draws of {listing(clipped)} lie outside the range, where clipping hides "
+                "differences between arms."
             )
         )
     content = {

@@ -84,7 +84,8 @@ def _ranges(model: Model, sample: Float[np.ndarray, "sample criterion"]) -> Floa
         low, high = np.quantile(x, [0.025, 0.975])
         if not low < high:
             raise InputError(
-                f"Criterion {name!r} has no spread in its predictions to take a range from. Give worst and best."
+                f"Criterion {name!r} has no spread in its predictions to take a range from. Give "
+                "worst and best."
             )
         ranges.append([low, high] if criterion.higher_is_better else [high, low])
     return np.array(ranges, float).T
@@ -96,7 +97,10 @@ def _check_unreached(model: Model, sample: np.ndarray, ranges: np.ndarray, notes
         ceiling = model.outcomes[name].ceiling()
         if not (share := np.mean(x >= ceiling * (1 - 1e-5))):
             continue
-        problem = f"Criterion {name!r}: the median is not reached within follow-up in {share:.1%} of patients' predictions"
+        problem = (
+            f"Criterion {name!r}: the median is not reached within follow-up in {share:.1%} of patients' "
+            "predictions"
+        )
         stated = model.spec.criteria[name].worst is not None
         if share > _MOST_UNREACHED and not (
             stated and model.spec.out_of_range == "clip" and bounds.max() <= ceiling

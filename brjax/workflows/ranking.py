@@ -79,7 +79,7 @@ def _rank_population(
 
 def batch_size(patients: int) -> int:
     """A few fixed sizes, so that a new number of patients seldom compiles anew."""
-    return 256 if on_cpu() or patients <= 256 else 2048 if patients <= 8192 else 16384
+    return 128 if on_cpu() or patients <= 128 else 2048 if patients <= 8192 else 16384
 
 
 def batches(fit: Fit, cohort: Cohort) -> Iterator[Int[np.ndarray, "block patient"]]:
@@ -88,7 +88,7 @@ def batches(fit: Fit, cohort: Cohort) -> Iterator[Int[np.ndarray, "block patient
     if cohort.observations is None:
         plan = np.pad(np.arange(len(cohort)), (0, -len(cohort) % size), constant_values=-1).reshape(-1, size)
     else:
-        plan = blocks.plan(fit.model.structure, cohort.observations, sizes=size >> np.arange(5))
+        plan = blocks.plan(fit.model.structure, cohort.observations, sizes=size >> np.arange(4))
     each = size // plan.shape[1]
     return iter(
         np.pad(plan, ((0, -len(plan) % each), (0, 0)), constant_values=-1).reshape(-1, each, plan.shape[1])
@@ -158,7 +158,8 @@ def rank_patients(
             {name: x.sum(0, dtype=float) for name, x in by_block.items()},
         )
 
-    done, results, totals = 0, None, {}
+    done, results = 0, None
+    totals: dict[str, np.ndarray] = {}
     progress("Ranking patients", 0, len(cohort))
     for rows, batch, sums in in_threads(work, batches(fit, cohort)):
         results = results or jax.tree.map(lambda x: np.empty((len(cohort), *x.shape[1:]), x.dtype), batch)

@@ -1,0 +1,73 @@
+import json
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def brjax(tmp_path):
+    def run(*arguments):
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
+        done = subprocess.run(
+            [sys.executable, "-m", "brjax", *arguments],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
+
+
+def test_demo_then_score(brjax, tmp_path):
+    done = brjax("demo")
+    assert done.returncode == 0
+    assert all(
+        text in done.stdout
+        for text in ("Effects", "Rank acceptabilities", "Xanomeline High Dose", "Syncope", "Converged")
+    )
+    assert "Sampling" in done.stderr
+    assert len(pd.read_csv(tmp_path / "brjax-demo" / "patients.csv")) == 3 * 254
+    assert brjax("score", "brjax-demo/fit.nc", "brjax-demo/trial.csv", "--out", "new.csv").returncode == 0
+    assert list(pd.read_csv(tmp_path / "new.csv")) == list(
+        pd.read_csv(tmp_path / "brjax-demo" / "patients.csv")
+    )
+
+
+def test_status_3_when_the_sampler_does_not_converge(brjax, tmp_path):
+    assert brjax("simulate", "creatine", "--out", ".", "--patients", "600").returncode == 0
+    spec = tmp_path / "spec.toml"
+    spec.write_text(spec.read_text().replace("[model]", "[model]\nsamples = 20\nmax_samples = 40"))
+    done = brjax("assess", "spec.toml", "--out", "out")
+    assert done.returncode == 3
+    assert "did not converge" in done.stderr
+    assert json.loads((tmp_path / "out" / "summary.json").read_text())["converged"] is False
+    assert "Do not rely on any number" in (tmp_path / "out" / "report.html").read_text()
+    assert brjax("score", "out/fit.nc", "new_patients.csv", "--out", "new.csv").returncode == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["assess", "absent.toml"], "absent.toml cannot be read"),
+        (["assess", "junk"], "not valid UTF-8 TOML"),
+        (["score", "junk", "junk"], "damaged"),
+        (["demo", "cdsic"], "Did you mean 'cdisc'?"),
+        (["simulate", "creatine", "--patients", "0"], "patients"),
+    ],
+)
+def test_status_2_on_bad_input(brjax, tmp_path, arguments, message):
+    (tmp_path / "junk").write_text("this is not it")
+    done = brjax(*arguments, "--out", "out.csv")
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert not (tmp_path / "out.csv").exists()
+
+
+def test_demos_are_listed(brjax):
+    assert [line.split()[0] for line in brjax("demo", "--list").stdout.splitlines()] == ["cdisc", "creatine"]
