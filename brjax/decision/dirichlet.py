@@ -50,7 +50,8 @@ class Concentration(eqx.Module):
         """`mean` is relative. An infinite `confidence` fixes the weights at it."""
         mean = jnp.asarray(mean)
         mean = mean / mean.sum(0, keepdims=True)
-        spread = jnp.minimum(1 / jnp.asarray(confidence, mean.dtype)[None], 1e15)
+        # Below a confidence of 1e-6 all the weight is on one criterion anyway, and float32 would overflow.
+        spread = jnp.minimum(1 / jnp.asarray(confidence, mean.dtype)[None], 1e6)
         positive = mean > 0
         scale = jnp.where(positive, mean + 2 / 3 * spread, 1)  # d / confidence
         return cls(

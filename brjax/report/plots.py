@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from brjax.report.tables import is_probability
 from brjax.results.assessment import Assessment
@@ -36,6 +36,10 @@ def svg(plot: Callable[[], Figure]) -> bytes:
         buffer = io.BytesIO()
         plot().savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()
+
+
+def _percent(share: float, position: int) -> str:
+    return f"{100 * share:z.3g}%"
 
 
 def _colours(arms: list[str]) -> dict[str, str]:
@@ -76,12 +80,12 @@ def _panels(arms: list[str], rows: int, columns: int, height: float) -> tuple[Fi
 def _histograms(
     axes: Axes, columns: pd.DataFrame, colours: dict[str, str], limits: tuple[float, float] | None = None
 ) -> None:
-    edges = np.histogram_bin_edges([], 40, limits or tuple(np.quantile(columns.to_numpy(), [0.002, 0.998])))
+    edges = np.histogram_bin_edges([], 40, limits or tuple(np.quantile(columns.to_numpy(), [0.005, 0.995])))
     for arm, x in columns.items():
         shares = np.histogram(x, edges)[0] / len(x)
         axes.stairs(shares, edges, color=colours[arm], fill=True, alpha=0.22)
         axes.stairs(shares, edges, color=colours[arm], linewidth=1.3)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(_percent)
     axes.xaxis.set_major_locator(MaxNLocator(5))
 
 
@@ -112,7 +116,7 @@ def predicted_criteria(result: Assessment) -> Figure:
         )
         axes.yaxis.set_major_locator(MaxNLocator(4))
         if is_probability(spec.criteria[name]):
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            axes.yaxis.set_major_formatter(_percent)
     for axes in panels[count:]:
         axes.remove()
     return figure
@@ -137,7 +141,7 @@ def patient_profile(profile: Profile) -> Figure:
         ylim=(0, 1),
     )
     for axes in (bars, sweep):
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(_percent)
     return figure
 
 
@@ -154,5 +158,5 @@ def population(result: Assessment) -> Figure:
     # With two arms, one distribution is the other's mirror image.
     _histograms(first, by_arm("rank_1")[arms[1:] if len(arms) == 2 else arms], _colours(arms), (0, 1))
     first.set(xlabel="Chance of being best", ylabel="Share of patients", xlim=(0, 1))
-    first.xaxis.set_major_formatter(PercentFormatter(1))
+    first.xaxis.set_major_formatter(_percent)
     return figure

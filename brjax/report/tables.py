@@ -207,7 +207,7 @@ def verdict(result: Assessment) -> str:
     first = {arm: shares[0] for arm, shares in result.summary["rank_acceptability"].items()}
     leader, content = max(first, key=first.__getitem__), result.summary["patients"]
     return (
-        f"For the population, {leader} is most likely to be best, with a chance of "
+        f"For the population, the arm {leader!r} is most likely to be best, with a chance of "
         f"{chance(first[leader])} under "
         f"these weights. It leads for {content['arms'][leader]['best_for']:,} of {content['n']:,} patients."
     )

@@ -49,15 +49,15 @@ def test_samples_longer_by_itself_and_gives_up_at_the_limit():
 
 
 def test_divergences_bring_smaller_steps():
-    def funnel():
-        scale = numpyro.sample("scale", dist.Normal(0, 2.0))
-        return jnp.append(numpyro.sample("x", dist.Normal(0, jnp.exp(scale)).expand([2])), scale)
+    def cliff():
+        x = numpyro.sample("x", dist.Normal().expand([2]))
+        numpyro.factor("cliff", -jnp.exp(30 * (x[0] - 1)))
+        return x
 
-    first, retried = run(funnel, max_samples=1000), run(funnel, max_samples=2250)
+    first, retried = run(cliff, max_samples=1000), run(cliff)
     assert first.diagnostics.divergent
-    assert retried.statistics["acceptance_rate"].mean() > max(
-        0.93, first.statistics["acceptance_rate"].mean()
-    )
+    assert not retried.diagnostics.failures
+    assert retried.statistics["acceptance_rate"].mean() > 0.95
 
 
 def test_laplace_is_exact_for_a_gaussian():

@@ -28,7 +28,7 @@ def _double_precision():
 
 
 def ours(model, trial, grid):
-    patients = in_blocks(model.structure, trial.observations, grid)
+    patients = jax.device_put(in_blocks(model.structure, trial.observations, grid))
     return jax.jit(
         jax.value_and_grad(lambda parameters: log_likelihood(grid, model.structure, parameters, patients))
     )

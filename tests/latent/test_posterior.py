@@ -15,7 +15,7 @@ from brjax.inference.diagnostics import rhat_and_ess
 from brjax.inference.nuts import Settings
 from brjax.latent import fitting
 from brjax.latent.model import prior
-from tests.trials import EFFECTS, mixed_spec, mixed_trial, prepared
+from tests.trials import ARMS, EFFECTS, mixed_spec, mixed_trial, prepared
 
 
 def plain_model(table, design):
@@ -101,38 +101,43 @@ def test_vague_priors_are_the_papers():
     np.testing.assert_allclose(sites["slopes"]["fn"].scale[model.criteria.index("score")], 10)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{"loadings": "full", "anchors": ["score", "marker"]}, {"priors": "vague"}],
-    ids=["full", "vague"],
-)
-def test_other_structures_and_priors_recover_the_effects(options):
-    spec = mixed_spec(
-        ["score", "grade", "rash", "marker"] if "loadings" in options else None,
-        samples=300,
-        max_samples=300,
-        **options,
-    )
-    with pytest.warns(brjax.ConvergenceWarning):  # short chains: this is about the density
-        result = brjax.assess(spec, mixed_trial(300))
-    assert result.fit.diagnostics.max_rhat < 1.2
+def test_full_loadings_recover_the_effects():
+    spec = mixed_spec(["score", "grade", "rash", "marker"], loadings="full", anchors=["score", "marker"])
+    result = brjax.assess(spec, mixed_trial(300))
+    assert result.converged
     for name, arms in result.summary["treatment_effects"].items():
         assert abs(arms["high"]["mean"] - EFFECTS[name]) < 3.5 * arms["high"]["sd"]
     loadings = result.summary["latent_traits"]["paper_scale"]["loadings"]
     assert list(loadings["score"]) == ["benefit"]
     assert loadings["score"]["benefit"]["mean"] == 1
-    assert len(loadings["grade"]) == 1 + ("loadings" in options)
+    assert list(loadings["grade"]) == ["benefit", "risk"]
+
+
+def test_vague_priors_recover_the_effects():
+    study = brjax.simulate("creatine", patients=500)
+    # Without the rare adverse events, whose loadings such priors leave undetermined.
+    criteria = {
+        name: study.spec["criteria"][name] for name in ("seadls", "pdsi", "rankin", "ambulatory", "sdmt")
+    }
+    criteria |= {name: criteria[name] | {"role": "risk"} for name in ("ambulatory", "sdmt")}
+    spec = study.spec | {
+        "criteria": criteria,
+        "weights": {},
+        "model": study.spec["model"] | {"priors": "vague"},
+    }
+    result = brjax.assess(spec, study.trial)
+    assert result.converged
+    for name, arms in result.summary["treatment_effects"].items():
+        true = study.truth["criteria"][name]["treatment_effect"]
+        assert abs(arms["creatine"]["mean"] - true) < 3.5 * arms["creatine"]["sd"]
 
 
 def test_the_grid_is_refined_when_large_counts_need_it():
-    rng = np.random.default_rng(0)
-    trait = rng.standard_normal(60)
-    table = mixed_trial(60).assign(
-        attacks=rng.poisson(60 * np.exp(0.5 * trait)), again=rng.poisson(60 * np.exp(0.5 * trait)), years=1
-    )
-    spec = mixed_spec(["attacks"], covariates=[], effect_modifiers=[])
-    spec["criteria"]["again"] = spec["criteria"]["attacks"] | {"column": "again"}
-    model, trial = prepared(spec | {"weights": {}}, table)
+    rng, names = np.random.default_rng(0), ["a", "b", "c", "d"]
+    rate = 200 * np.exp(0.5 * rng.standard_normal(90))
+    table = mixed_trial(90).assign(**{name: rng.poisson(rate) for name in names})
+    criteria = {name: {"role": "risk", "type": "count", "column": name, "better": "lower"} for name in names}
+    model, trial = prepared({"arms": ARMS, "criteria": criteria}, table)
     fitted = fitting.fit(model.structure, trial.observations, rng, Settings(samples=200, max_samples=200))
     assert fitted.grid.spacing < 0.5
     assert fitted.quadrature_error <= 0.1
