@@ -48,7 +48,7 @@ def on_cpu() -> bool:
 
 def tile_cells() -> int:
     """How many (draw, weight, patient) cells fill a CPU core's cache, or keep a GPU busy."""
-    return 5120 if on_cpu() else 2**23
+    return 5200 if on_cpu() else 2**23
 
 
 def materialise(compute: Callable[[], T], index: Int[Array, ""]) -> T:

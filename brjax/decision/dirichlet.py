@@ -102,8 +102,8 @@ class DirichletSampler(eqx.Module):
         peak = materialise(lambda: reduce(at_least, log_uniform * inverse), index[0])
 
         def gammas() -> Array:
-            root = at_least(1 + c * (z + c * (q0 + c * (q1 + c * q2))), 0.01)
-            return scale * root**3 * jnp.exp(at_least(log_uniform * inverse - peak[None], _LOG_FLOOR))
+            root = 1 + c * (z + c * (q0 + c * (q1 + c * q2)))
+            return scale * at_least(root * root * root, 1e-6) * jnp.exp(at_least(log_uniform * inverse - peak[None], _LOG_FLOOR))
 
         return materialise(gammas, index[0])
 

@@ -18,10 +18,10 @@ from brjax.runtime import materialise, matmul
 BLOCKS = 20
 """Consecutive stretches of draws whose spread gives the Monte Carlo error."""
 
-Values = Sequence[Float[Array, "arm #draw #weight #patient"]]
+Values = Sequence[Float[Array, "member arm #draw #weight #patient"]]
 Weights = Float[Array, "criterion #draw #weight #patient"]
 Evaluate = Callable[[Int[Array, " draw"]], tuple[Values, Weights]]
-"""From draw numbers to each criterion's partial values, and weights that need not sum to 1."""
+"""From draw numbers to partial values, in groups of criteria, and weights that need not sum to 1."""
 
 
 class Ranking(eqx.Module):
@@ -48,7 +48,7 @@ def _weighted_sum(terms: list[Float[Array, ""]], weights: list[Float[Array, ""]]
     return sum((w * t for w, t in zip(weights[1:], terms[1:], strict=True)), weights[0] * terms[0])
 
 
-def _weigh(terms: Values, weights: Weights) -> Float[Array, "arm draw weight patient"]:
+def _weigh(terms: list[Array], weights: Weights) -> Float[Array, "arm draw weight patient"]:
     """The weighted sum over criteria, mapped over arms, draws, weights and patients."""
     tile = jnp.broadcast_shapes(weights.shape[1:], *(term.shape[1:] for term in terms))
     over_arms = jax.vmap(jax.vmap(jax.vmap(jax.vmap(_weighted_sum))), in_axes=(0, None))
@@ -64,9 +64,10 @@ def utilities(values: Values, weights: Weights) -> tuple[Array, list[Array], Arr
     Leads subtract before weighting, since a difference of totals rounds a small real lead to a tie.
     """
     total = sum(weights[1:], weights[0])[None]
-    arms = values[0].shape[0]
-    leads = [_weigh([v[a + 1 :] - v[a : a + 1] for v in values], weights) / total for a in range(arms - 1)]
-    return _weigh(values, weights) / total, leads, total
+    criteria = [member for group in values for member in group]
+    arms = len(criteria[0])
+    leads = [_weigh([v[a + 1 :] - v[a : a + 1] for v in criteria], weights) / total for a in range(arms - 1)]
+    return _weigh(criteria, weights) / total, leads, total
 
 
 def _places(utility: Array, leads: list[Array]) -> tuple[list[list[Array]], list[Array]]:

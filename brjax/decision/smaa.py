@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PyTree
 
-from brjax.decision.kernel import Ranking, Values, Weights, rank
+from brjax.decision.kernel import BLOCKS, Ranking, Values, Weights, rank
 from brjax.errors import InputError
 from brjax.runtime import materialise, on_cpu, tile_cells
 
@@ -78,9 +78,10 @@ def _smaa(values: Array | PerPatient, weights: Array | PerPatient, patients: PyT
         )
     *leading, draws = jnp.broadcast_shapes(v[:-2], w[:-2])
     count = math.prod(leading)
-    cells = tile_cells()
-    # Few patients to a tile, since a function gives all the draws of each at once.
-    size = min(count, max(1, cells // w[-2]), 64 if on_cpu() else 4096)
+    cells, block = tile_cells(), -(-draws // BLOCKS) * w[-2]
+    # The caller's layout keeps a patient's draws together, so those fill a tile first. On a CPU a few
+    # patients would only make the innermost loop short.
+    size = 1 if on_cpu() and block >= 200 else min(count, 4096, max(1, cells // block))
 
     def source(x: Array | PerPatient, shape: tuple[int, ...], rows: Array) -> Callable[[Array], Array]:
         """From draw numbers to `[criterion, arm or weight, draw, patient]`, for the patients in `rows`."""
@@ -100,7 +101,7 @@ def _smaa(values: Array | PerPatient, weights: Array | PerPatient, patients: PyT
 
         def evaluate(index: Array) -> tuple[Values, Weights]:
             tile = materialise(lambda: (values_at(index), weights_at(index).swapaxes(1, 2)), index[0])
-            return list(tile[0][:, :, :, None]), tile[1]
+            return [tile[0][:, :, :, None]], tile[1]
 
         return rank(evaluate, draws, tile=max(1, cells // (size * w[-2])))
 

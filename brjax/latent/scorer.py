@@ -1,6 +1,7 @@
 """Ranking the arms for each patient: predictions and weights, made tile by tile inside the kernel."""
 
 from functools import partial
+from operator import itemgetter
 
 import equinox as eqx
 import jax
@@ -48,8 +49,7 @@ class Scorer(eqx.Module):
     ) -> tuple[Values, Weights]:
         groups = self.predictor(index, patients.covariates, patients.traits)
         values = [
-            one
+            jax.tree.map(itemgetter(group.rows), self.value)(criteria)
             for group, criteria in zip(self.predictor.structure.groups, groups, strict=True)
-            for one in jax.tree.map(lambda x, rows=group.rows: x[rows], self.value)(criteria)
         ]
         return values, self.sampler.tile(concentration, index)

@@ -79,7 +79,8 @@ def _rank_population(
 
 def batch_size(patients: int) -> int:
     """A few fixed sizes, so that a new number of patients seldom compiles anew."""
-    return 128 if on_cpu() or patients <= 128 else 2048 if patients <= 8192 else 16384
+    # Whole vectors, but no power of two, whose rows would compete for the same lines of a CPU's cache.
+    return 208 if on_cpu() or patients <= 208 else 2048 if patients <= 8192 else 16384
 
 
 def batches(fit: Fit, cohort: Cohort) -> Iterator[Int[np.ndarray, "block patient"]]:
