@@ -103,7 +103,11 @@ class DirichletSampler(eqx.Module):
 
         def gammas() -> Array:
             root = 1 + c * (z + c * (q0 + c * (q1 + c * q2)))
-            return scale * at_least(root * root * root, 1e-6) * jnp.exp(at_least(log_uniform * inverse - peak[None], _LOG_FLOOR))
+            return (
+                scale
+                * at_least(root * root * root, 1e-6)
+                * jnp.exp(at_least(log_uniform * inverse - peak[None], _LOG_FLOOR))
+            )
 
         return materialise(gammas, index[0])
 

@@ -1,7 +1,9 @@
 """The likelihood with the traits integrated out: Gaussian outcomes exactly, the rest by quadrature."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from operator import itemgetter
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +14,9 @@ from jaxtyping import Array, Float
 from brjax.inference.quadrature import Grid, correlate, double_sum, logistic_product, node_sum, normalised
 from brjax.latent.structure import Group, Observations, Parameters, Structure
 from brjax.outcomes import Continuous
-from brjax.runtime import Held, materialise, matmul
+from brjax.runtime import Held, materialise, matmul, on_cpu
+
+T = TypeVar("T")
 
 
 class Conditional(NamedTuple):
@@ -130,13 +134,15 @@ def _block_total(grid: Grid, structure: Structure, parameters: Parameters, block
     return matmul(block_log_likelihood(grid, structure, parameters, block), block.count)
 
 
-def _sum_blocks(function: partial, blocks: Observations) -> Array:
+def _sum_blocks(function: Callable[[Observations], T], blocks: Observations) -> T:
+    """On a CPU one block at a time, so that it stays in the cache; on a GPU all at once."""
+
+    def step(i: Array) -> T:
+        return function(materialise(lambda: jax.tree.map(itemgetter(i), blocks), i))
+
     if len(blocks.count) == 1:
-        return function(jax.tree.map(lambda x: x[0], blocks))
-    each = lax.map(
-        lambda i: function(materialise(lambda: jax.tree.map(lambda x: x[i], blocks), i)),
-        jnp.arange(len(blocks.count)),
-    )
+        return function(jax.tree.map(itemgetter(0), blocks))
+    each = lax.map(step, jnp.arange(len(blocks.count))) if on_cpu() else jax.vmap(function)(blocks)
     return jax.tree.map(node_sum, each)
 
 
