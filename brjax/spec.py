@@ -241,6 +241,11 @@ class Spec(_Section):
                 )
         return self
 
+    def columns(self, *, with_outcomes: bool) -> list[str]:
+        """The patient table's columns that it names."""
+        measured = [column for criterion in self.criteria.values() for column in criterion.columns.values()]
+        return [self.data.id, *self.model.covariates, *([self.data.arm, *measured] if with_outcomes else [])]
+
     @property
     def labels(self) -> dict[str, str]:
         return {name: criterion.label or name for name, criterion in self.criteria.items()}

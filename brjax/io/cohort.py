@@ -44,11 +44,6 @@ class Cohort:
         )
 
 
-def _required(spec: Spec, *, with_outcomes: bool) -> list[str]:
-    measured = [column for criterion in spec.criteria.values() for column in criterion.columns.values()]
-    return [spec.data.id, *spec.model.covariates, *([spec.data.arm, *measured] if with_outcomes else [])]
-
-
 def _arms_and_outcomes(table: Table, spec: Spec) -> tuple[np.ndarray, dict[str, Measured]]:
     arm = table.positions(spec.data.arm, spec.arms, "the spec's arms", missing=())
     return arm, {name: outcomes.read(table, criterion) for name, criterion in spec.criteria.items()}
@@ -56,7 +51,7 @@ def _arms_and_outcomes(table: Table, spec: Spec) -> tuple[np.ndarray, dict[str, 
 
 def read_trial(table: Table, spec: Spec, notes: list[Warning]) -> tuple[Model, Cohort]:
     """The model's coding and units, learnt from the trial, and the trial in them."""
-    table.require(_required(spec, with_outcomes=True))
+    table.require(spec.columns(with_outcomes=True))
     table.ids(spec.data.id)
     arm, measured = _arms_and_outcomes(table, spec)
     coding = covariates.learn(table, spec)
@@ -88,7 +83,7 @@ def read_trial(table: Table, spec: Spec, notes: list[Warning]) -> tuple[Model, C
 
 def read_cohort(table: Table, model: Model, notes: list[Warning], *, with_outcomes: bool) -> Cohort:
     spec = model.spec
-    table.require(_required(spec, with_outcomes=with_outcomes))
+    table.require(spec.columns(with_outcomes=with_outcomes))
     ids, x = table.ids(spec.data.id), covariates.encode(table, model.covariates, notes)
     arm, measured = _arms_and_outcomes(table, spec) if with_outcomes else (None, {})
     wishes = preferences.read(table, spec, model.criteria, notes)

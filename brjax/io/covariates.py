@@ -1,6 +1,7 @@
 """Baseline covariates, from a table."""
 
 import re
+import unicodedata
 
 import numpy as np
 from jaxtyping import Float
@@ -54,12 +55,12 @@ def _check_levels(table: Table, name: str, codes: np.ndarray, levels: list[str],
                 "looks like numbers but holds text",
                 f"Write plain numbers with a decimal point. {_TEXT_REMEDY}",
             )
-        lowered = [level.lower() for level in levels]
-        twins = np.array([lowered.count(level) > 1 for level in lowered])
+        folded = [unicodedata.normalize("NFKC", level).casefold().strip(".,;\0") for level in levels]
+        twins = np.array([folded.count(level) > 1 for level in folded])
         table.refuse(
             name,
             twins[codes],
-            "has levels that differ only in letter case",
+            "has levels that differ only in letter case, encoding or final punctuation",
             "Spell each level one way, or list the column in model.categorical.",
         )
 

@@ -26,8 +26,24 @@ def read(table: Table, spec: Spec, criteria: list[str], notes: list[Warning]) ->
     """Whatever a patient leaves blank is the spec's."""
     mean, confidence = from_spec(spec, criteria)
     columns = [f"weight_{name}" for name in criteria]
-    own_weights = any(column in table and column not in spec.model.covariates for column in columns)
-    own_confidence = "confidence" in table and "confidence" not in spec.model.covariates
+    measured = {name.casefold() for name in spec.columns(with_outcomes=True)}
+    own_weights = any(column in table and column.casefold() not in measured for column in columns)
+    own_confidence = "confidence" in table and "confidence" not in measured
+    if own_weights and (both := [column for column in columns if column.casefold() in measured]):
+        table.faults.append(
+            f"Column {both[0]!r} is both a measurement and a criterion's weight. Rename the criterion."
+        )
+    strays = [
+        name
+        for name in table.frame
+        if name.casefold().startswith("weight_") and name.casefold() not in measured
+    ]
+    if not own_weights and len(strays) > 1:
+        notes.append(
+            DataWarning(
+                f"{listing(strays)} were not read as preferences: those are the columns {listing(columns)}."
+            )
+        )
     if not (own_weights or own_confidence):
         return Preferences(mean, confidence)
     table.require(columns * own_weights + ["confidence"] * own_confidence)

@@ -66,7 +66,7 @@ class Table:
         return len(self.frame)
 
     def __contains__(self, column: str) -> bool:
-        return column in self.frame.columns
+        return column.casefold() in map(str.casefold, self.frame.columns)
 
     def digest(self) -> str:
         if self.path and self.path.is_file():
@@ -81,11 +81,21 @@ class Table:
             )
 
     def require(self, columns: Iterable[str]) -> None:
+        """Find each column, in another letter case if need be, so that it can be read by the name given."""
+        names = list(self.frame.columns)
         for column in columns:
-            if column not in self:
-                self.faults.append(f"Column {column!r} is missing. {suggest(column, self.frame.columns)}")
-            elif list(self.frame.columns).count(column) > 1:
+            exact = [name for name in names if name == column]
+            found = exact or [name for name in names if name.casefold() == column.casefold()]
+            if len(found) > 1:
                 self.faults.append(f"Column {column!r} appears more than once. Rename all but one.")
+            elif found:
+                self.frame[column] = self.frame[found[0]]
+            elif len(names) == 1 and {";", "\t"} & set(names[0]):
+                self.faults.append(
+                    "Its columns are not separated by commas. Save it so, or with tabs as .tsv."
+                )
+            else:
+                self.faults.append(f"Column {column!r} is missing. {suggest(column, names)}")
         self.check()
 
     def refuse(self, column: str, bad: Bool[np.ndarray, " patient"], problem: str, remedy: str) -> None:

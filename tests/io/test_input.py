@@ -30,6 +30,8 @@ def with_weights(**own):
         (changed("age", "unknown"), r"'age' has text .*row 5: 'unknown'.*model.categorical"),
         (lambda t: t.assign(age=[f"{40 + i % 9},5" for i in t.index]), "'age' looks like numbers"),
         (changed("site", "North"), "differ only in letter case"),
+        (changed("site", "north."), "final punctuation"),
+        (lambda t: pd.DataFrame({";".join(t): ["1;2"]}), "not separated by commas"),
         (changed("score", np.inf), "infinite"),
         (changed("id", "0000"), r"duplicate ids \(row 2: '0000', row 5: '0000'\)"),
         (changed("id", None), "blank ids"),
@@ -117,6 +119,7 @@ def arrays(table):
         ("a.csv.gz", lambda t, p: t.to_csv(p, index=False)),
         ("a.tsv", lambda t, p: t.to_csv(p, sep="\t", index=False)),
         ("excel.csv", lambda t, p: t.to_csv(p, index=False, encoding="utf-8-sig", lineterminator="\r\n")),
+        ("upper.csv", lambda t, p: t.rename(columns=str.upper).to_csv(p)),
         ("r.csv", lambda t, p: t.to_csv(p, na_rep="NA")),
         (
             "flags.csv",
@@ -148,6 +151,17 @@ def test_adam_censoring_is_the_reverse_of_an_event():
     np.testing.assert_array_equal(
         prepared(spec, table.assign(CNSR=2 - 2 * table["died"]))[1].observations.y, expected
     )
+
+
+def test_preference_columns_are_told_from_measurements():
+    table, spec = mixed_trial(60), mixed_spec(["score", "rash"])
+    stated = prepared(spec, table.assign(Weight_Score=3, Weight_Rash=1, Confidence=2))[1].preferences
+    assert (stated.mean[0].tolist(), stated.confidence[0]) == ([0.75, 0.25], 2)
+    spec["criteria"]["rash"]["column"] = "weight_rash"
+    table = table.rename(columns={"rash": "weight_rash"})
+    assert prepared(spec, table)[1].preferences.mean.tolist() == [[0.6, 0.4]]
+    with pytest.raises(brjax.InputError, match="both a measurement and a criterion's weight"):
+        prepared(spec, table.assign(weight_score=1))
 
 
 def test_results_never_replace_the_data(tmp_path):
