@@ -72,7 +72,7 @@ def fit(
                 progress("Compiling and finding the mode", 1, 1)
                 posterior = nuts.sample(density, shape, compiled, rng, settings, progress)
                 error = _quadrature_error(density, posterior.draws)
-                if finest or error <= MAX_QUADRATURE_ERROR:
+                if finest or error <= MAX_QUADRATURE_ERROR or posterior.diagnostics.failures:
                     return Fitted(posterior, grid, error)
             grid = grid.finer()
 

@@ -34,9 +34,7 @@ def fit_trial(
     )
     failures = posterior.diagnostics.failures
     if error > fitting.MAX_QUADRATURE_ERROR:
-        failures.append(
-            f"the quadrature's error is {error:.2g} on the finest grid, above {fitting.MAX_QUADRATURE_ERROR}"
-        )
+        failures.append(f"the quadrature's error is {error:.2g}, above {fitting.MAX_QUADRATURE_ERROR}")
 
     progress("Predicting", 0, 1)
     sample = population.prediction_sample(

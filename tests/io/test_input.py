@@ -159,7 +159,7 @@ def test_preference_columns_are_told_from_measurements():
     assert (stated.mean[0].tolist(), stated.confidence[0]) == ([0.75, 0.25], 2)
     spec["criteria"]["rash"]["column"] = "weight_rash"
     table = table.rename(columns={"rash": "weight_rash"})
-    assert prepared(spec, table)[1].preferences.mean.tolist() == [[0.6, 0.4]]
+    assert prepared(spec, table)[1].preferences.mean[0] == pytest.approx([0.6, 0.4])
     with pytest.raises(brjax.InputError, match="both a measurement and a criterion's weight"):
         prepared(spec, table.assign(weight_score=1))
 
