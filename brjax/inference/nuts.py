@@ -25,6 +25,7 @@ _STRIDE = 50
 """Iterations in one compiled call. Between calls the runner reports progress and can be interrupted."""
 
 _TARGET_ACCEPTANCE = (0.9, 0.97, 0.99)
+_RESTARTS = 3
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Posterior(NamedTuple):
     """What the model returns, with the leading axes `chain draw`."""
     statistics: dict[str, np.ndarray]
     diagnostics: Diagnostics
+    shape: Gaussian
+    """Learnt from the draws: a start for a run on a nearly equal density."""
 
 
 def _kernel(
@@ -141,22 +144,23 @@ def sample(
 ) -> Posterior:
     """Sample until converged, or up to `settings.max_samples`; the diagnostics say which.
 
-    Slow mixing lengthens the chains. Divergences start them afresh, with smaller steps and a mass
-    matrix learnt from the draws so far.
+    Each round lengthens the chains. Very slow mixing also starts them afresh with a mass matrix learnt
+    from the draws so far, and so do divergences, with smaller steps.
     """
-    targets = iter(_TARGET_ACCEPTANCE)
-    samples, chains = settings.samples, _Chains(density, shape, compiled, rng, settings, next(targets))
+    samples, caution, restarts = settings.samples, 0, 0
+    chains = _Chains(density, shape, compiled, rng, settings, _TARGET_ACCEPTANCE[caution])
     while True:
         positions, statistics = chains.extend(samples, progress)
         draws = returned(density, positions)
         flat = [leaf.reshape(*positions.shape[:2], -1) for leaf in jax.tree.leaves(draws)]
         diagnostics = diagnose(np.concatenate(flat, axis=-1), statistics["diverging"])
+        shape = _learn_shape(chains.shape, positions.reshape(-1, density.size))
         if not diagnostics.failures or samples >= settings.max_samples:
-            return Posterior(draws, statistics, diagnostics)
+            return Posterior(draws, statistics, diagnostics, shape)
         samples = min(_STRIDE * math.ceil(1.5 * samples / _STRIDE), settings.max_samples)
-        if diagnostics.divergent and (target := next(targets, None)):
-            shape = _learn_shape(shape, positions.reshape(-1, density.size))
-            chains = _Chains(density, shape, compiled, rng, settings, target)
+        if restarts < _RESTARTS and (diagnostics.divergent or diagnostics.min_ess < diagnostics.draws / 15):
+            caution, restarts = min(caution + diagnostics.divergent, 2), restarts + 1
+            chains = _Chains(density, shape, compiled, rng, settings, _TARGET_ACCEPTANCE[caution])
 
 
 def _learn_shape(shape: Gaussian, positions: Float[np.ndarray, "draw parameter"]) -> Gaussian:

@@ -55,7 +55,7 @@ def fit(
     progress: Progress = silent,
 ) -> Fitted:
     """Posterior draws of the `Parameters`, as NumPy arrays in double precision."""
-    grid = first_grid(structure)
+    grid, posterior = first_grid(structure), None
     with jax.enable_x64(True), numpyro.validation_enabled(False):
         while True:
             progress("Compiling and finding the mode", 0, 1)
@@ -63,7 +63,7 @@ def fit(
                 latent_trait_model, structure, Integrated(in_blocks(structure, patients, grid), grid)
             )
             compiled = nuts.compile_ahead(density, settings)
-            shape = laplace(density, rng)
+            shape = posterior.shape if posterior else laplace(density, rng)
             finest = grid.spacing <= _FINEST_SPACING
             # A grid that is plainly too coarse near the mode is refined before any time goes on sampling.
             near_mode = nuts.returned(density, shape.at(rng.normal(0, 0.5, (1, 8, density.size))))
