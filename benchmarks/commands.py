@@ -1,6 +1,7 @@
 """Whole commands in fresh processes: wall time and peak memory, with an empty compilation cache and again."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,7 @@ def _measure(folder: str, *arguments: object) -> dict[str, float]:
 
 
 def _cold_and_cached(folder: str, *arguments: object) -> dict[str, Any]:
+    shutil.rmtree(f"{folder}/cache", ignore_errors=True)
     return {state: _measure(folder, *arguments) for state in ("cold", "cached")}
 
 

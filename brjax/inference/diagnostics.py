@@ -24,6 +24,11 @@ class Diagnostics:
         return self.divergences > MAX_DIVERGENT_SHARE * self.draws
 
     @property
+    def shortfall(self) -> float:
+        """By what factor chains that mix would have to grow to converge."""
+        return max((self.max_rhat - 1) / (MAX_RHAT - 1), MIN_ESS / max(self.min_ess, 1))
+
+    @property
     def failures(self) -> list[str]:
         checks = {
             f"R-hat is {self.max_rhat:.3f}, above {MAX_RHAT}": not self.max_rhat <= MAX_RHAT,

@@ -30,7 +30,7 @@ _RESTARTS = 3
 
 @dataclass(frozen=True)
 class Settings:
-    """Iterations are per chain. `samples` grows by half, up to `max_samples`, until the chains converge."""
+    """Iterations are per chain. `samples` grows, up to `max_samples`, until the chains converge."""
 
     chains: int = 2
     warmup: int = 150
@@ -157,7 +157,8 @@ def sample(
         shape = _learn_shape(chains.shape, positions.reshape(-1, density.size))
         if not diagnostics.failures or samples >= settings.max_samples:
             return Posterior(draws, statistics, diagnostics, shape)
-        samples = min(_STRIDE * math.ceil(1.5 * samples / _STRIDE), settings.max_samples)
+        growth = min(max(1.15 * diagnostics.shortfall, 1.2), 2)
+        samples = min(_STRIDE * math.ceil(growth * samples / _STRIDE), settings.max_samples)
         if restarts < _RESTARTS and (diagnostics.divergent or diagnostics.min_ess < diagnostics.draws / 15):
             caution, restarts = min(caution + diagnostics.divergent, 2), restarts + 1
             chains = _Chains(density, shape, compiled, rng, settings, _TARGET_ACCEPTANCE[caution])

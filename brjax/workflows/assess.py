@@ -2,6 +2,7 @@
 
 import hashlib
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -24,7 +25,7 @@ from brjax.runtime import Progress, silent
 from brjax.spec import Spec
 from brjax.workflows.fitting import fit_trial
 from brjax.workflows.profile import profiles
-from brjax.workflows.ranking import rank_patients, rank_population
+from brjax.workflows.ranking import Population, rank_patients, rank_population
 
 FILES = ("fit.nc", "patients.csv", "report.html", "summary.json")
 _MOST_NEW_PATIENTS = 12
@@ -70,9 +71,11 @@ def assess(
     )
 
     fit, sample = fit_trial(model, trial, inputs, notes, progress)
-    scores = rank_patients(fit, trial, progress, predictions=True)
+    with ThreadPoolExecutor(1) as pool:  # each spends most of a small trial's time compiling
+        population = pool.submit(rank_population, fit)
+        scores = rank_patients(fit, trial, progress, predictions=True)
     progress("Reporting", 0, 1)
-    content = _summarise(fit, trial, scores, sample, notes)
+    content = _summarise(fit, trial, population.result(), scores, sample, notes)
     shown = profiles(fit, trial.take(named if len(named) or newcomers else _contrasting(scores)))
     predicted = dict(
         zip(model.criteria, np.asarray(scores.predictions).reshape(-1, len(model.criteria)).T, strict=True)
@@ -109,9 +112,9 @@ def _contrasting(scores: Scores) -> np.ndarray:
 
 
 def _summarise(
-    fit: Fit, trial: Cohort, scores: Scores, sample: np.ndarray, notes: list[Warning]
+    fit: Fit, trial: Cohort, population: Population, scores: Scores, sample: np.ndarray, notes: list[Warning]
 ) -> dict[str, Any]:
-    values, weights, ranking, confidence_factors = rank_population(fit)
+    values, weights, ranking, confidence_factors = population
     low, high = np.sort(fit.ranges, axis=0)
     outside = np.stack(
         [((x < low) | (x > high)).reshape(-1, len(low)).mean(0) for x in (fit.effects, sample)]

@@ -58,20 +58,27 @@ def engine(fit: Fit, *, conditioned: bool) -> Engine:
     return Engine(to_float32(scorer), traits, to_float32(Predictor.of(structure, parameters)))
 
 
-def rank_population(fit: Fit) -> tuple[np.ndarray, np.ndarray, Ranking, np.ndarray]:
-    """Partial values and weights by draw, their ranking, and the confidence factors."""
+class Population(NamedTuple):
+    values: Float[np.ndarray, "draw arm criterion"]
+    weights: Float[np.ndarray, "draw weight criterion"]
+    ranking: Ranking
+    confidence_factors: Float[np.ndarray, " arm"]
+
+
+def rank_population(fit: Fit) -> Population:
+    """The choice for the population: its effects, under the spec's weights."""
     scorer = engine(fit, conditioned=True).scorer
     draws, total = len(scorer.sampler.log_uniform), fit.parameters.rho.size
     effects = fit.effects.reshape(total, *fit.effects.shape[2:])[np.arange(draws) * total // draws]
     mean, confidence = preferences.from_spec(fit.spec, fit.model.criteria)
     inputs = to_float32((fit.model.on_standard_scale(effects), mean[0], confidence[0]))
-    return to_numpy(_rank_population(scorer.value, scorer.sampler, *inputs))
+    return Population(*to_numpy(_rank_population(scorer.value, scorer.sampler, *inputs)))
 
 
 @single_core_jit
 def _rank_population(
     value: Linear, sampler: DirichletSampler, effects: Array, mean: Array, confidence: Array
-) -> Any:
+) -> tuple[Any, ...]:
     values, weights = value(effects.T).T, sampler(mean, confidence)
     ranking = smaa(values, weights)
     return values, weights, ranking, confidence_factors(values, ranking.central_weights)

@@ -177,3 +177,12 @@ def test_log_likelihood_at_glmers_estimates(traits):
         model, trial, table, glmer["coefficients"], loadings, 0.3 if traits == 1 else 1 - 1e-9
     )
     assert value == pytest.approx(glmer["loglik"], abs=1e-3)
+
+
+def test_all_blocks_at_once_as_on_a_gpu(monkeypatch):
+    model, trial = prepared(mixed_spec(), mixed_trial(80))
+    parameters = brute_force.random_parameters(model, np.random.default_rng(0), 0.4)
+    expected = ours(model, trial, Grid(dtype="float64"))(parameters)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    at_once = ours(model, trial, Grid(dtype="float64"))(parameters)
+    np.testing.assert_allclose(ravel_pytree(at_once)[0], ravel_pytree(expected)[0], atol=1e-9)

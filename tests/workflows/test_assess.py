@@ -5,6 +5,7 @@ import json
 import shutil
 
 import h5py
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -268,3 +269,15 @@ def test_an_unreached_median_is_never_invented():
         brjax.assess(spec, table)
     with pytest.warns(brjax.ModelWarning, match="lower bounds"):
         assert brjax.assess(spec | {"out_of_range": "clip"}, table).summary["latent_traits"]["rho"] is None
+
+
+def test_the_layout_for_gpus_gives_the_same_rows(result, monkeypatch):
+    """Large tiles and no fusion boundaries, here on whatever device there is."""
+    table = mixed_trial(300, seed=11)
+    expected = brjax.score(result, table, condition_on_outcomes=True)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    jax.clear_caches()
+    try:
+        assert_same_rows(brjax.score(result, table, condition_on_outcomes=True), expected)
+    finally:
+        jax.clear_caches()
