@@ -21,7 +21,7 @@ def learn(table: Table, spec: Spec) -> list[Covariate]:
     learnt: list[Covariate] = []
     for name in spec.model.covariates:
         numbers, text = table.parse(name)
-        declared = name in spec.model.categorical
+        declared = name in spec.model.categorical or table.frame[name].dtype == "category"
         if declared or (text.any() and np.isnan(numbers).all()):
             codes, levels = table.labels(name, missing=() if declared else MISSING)
             distinct = len(levels)

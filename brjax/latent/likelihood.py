@@ -157,7 +157,9 @@ def log_likelihood(
     return _sum_blocks(partial(_block_total, grid, structure, parameters), blocks)
 
 
-def _forward(grid: Grid, structure: Structure, parameters: Parameters, blocks: Observations) -> Array:
+def _forward(
+    grid: Grid, structure: Structure, parameters: Parameters, blocks: Observations
+) -> tuple[Array, Parameters]:
     return _sum_blocks(
         partial(jax.value_and_grad(partial(_block_total, grid, structure)), parameters), blocks
     )

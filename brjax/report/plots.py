@@ -38,7 +38,7 @@ def svg(plot: Callable[[], Figure]) -> bytes:
     return buffer.getvalue()
 
 
-def _percent(share: float, position: int) -> str:
+def _percent(share: float, position: float) -> str:
     return f"{100 * share:z.3g}%"
 
 

@@ -144,6 +144,11 @@ def test_labels_stay_as_typed(tmp_path):
     assert (trial.ids[7], model.arm_sizes) == ("0007", [20, 20, 20])
 
 
+def test_numbered_categories_stay_categories():
+    table = mixed_trial(60).assign(site=pd.Categorical([701, 701, 703, 710] * 15))
+    assert prepared(mixed_spec(), table)[0].covariates[1].terms == ["site = 703", "site = 710"]
+
+
 def test_adam_censoring_is_the_reverse_of_an_event():
     spec, table = mixed_spec(["survival"]), mixed_trial(60)
     expected = prepared(spec, table)[1].observations.y
