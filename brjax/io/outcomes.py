@@ -18,7 +18,7 @@ class Measured(NamedTuple):
 def read(table: Table, criterion: Criterion) -> Measured:
     """An outcome is missing for a patient when any of its columns is."""
     columns = _columns(table, criterion)
-    observed = np.asarray(~np.isnan(list(columns.values())).any(0))
+    observed = np.asarray(~np.isnan(np.stack(list(columns.values()))).any(0))
     return Measured(observed, {key: values[observed] for key, values in columns.items()})
 
 

@@ -183,7 +183,7 @@ def _text(value: object) -> str:
         return ""
     return (
         str(int(value))
-        if isinstance(value, float | np.floating) and value.is_integer()
+        if isinstance(value, float | np.floating) and float(value).is_integer()
         else str(value).strip()
     )
 

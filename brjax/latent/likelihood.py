@@ -169,4 +169,4 @@ def _backward(grid: Grid, gradient: Parameters, cotangent: Array) -> tuple[None,
     return None, jax.tree.map(lambda x: cotangent * x, gradient), None
 
 
-log_likelihood.defvjp(_forward, _backward)  # type: ignore[arg-type]
+log_likelihood.defvjp(_forward, _backward)

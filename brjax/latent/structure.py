@@ -88,8 +88,10 @@ class Structure(eqx.Module):
         self, parameters: "Parameters"
     ) -> tuple[Float[np.ndarray, "draw criterion arm"], Float[np.ndarray, "draw criterion #arm covariate"]]:
         """Each arm's intercept and slopes. Without effect modifiers the arms share one row of slopes."""
-        common, effects, products = np.split(parameters.slopes, [self.covariates, self.main_terms], axis=-1)
-        intercepts = parameters.intercept[..., None] + effects @ self._contrasts().T
+        common, effects, products = np.split(
+            np.asarray(parameters.slopes), [self.covariates, self.main_terms], axis=-1
+        )
+        intercepts = np.asarray(parameters.intercept)[..., None] + effects @ self._contrasts().T
         if not self.modifiers:
             return intercepts, common[..., None, :]
         slopes = np.repeat(common[..., None, :], self.arms, axis=-2)
