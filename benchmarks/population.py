@@ -1,6 +1,7 @@
 """Population SMAA at the paper's size: 1,652 patients, 10 criteria, 10,000 draws, own Dirichlets."""
 
 import multiprocessing
+import os
 import statistics
 import time
 import warnings
@@ -40,6 +41,7 @@ def run() -> dict[str, Any]:
 
     baseline = partial(numpy_smaa.score, fit, cohort.covariates, concentrations, np.random.default_rng(0))
     shares = [np.array_split(x, cores()) for x in (cohort.covariates, concentrations)]
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # in the workers, whose BLAS threads would fight for the cores
     with ProcessPoolExecutor(cores(), multiprocessing.get_context("spawn")) as pool:
         on_share = partial(numpy_smaa.score, fit, rng=np.random.default_rng(0))
         on_all_cores = _seconds(lambda: list(pool.map(on_share, *shares)), 3)
