@@ -33,7 +33,8 @@ def _seconds(work: Callable[[], object], repeats: int = 7) -> float:
 
 
 def run() -> dict[str, Any]:
-    warnings.simplefilter("ignore", brjax.ModelWarning)
+    for category in (brjax.DataWarning, brjax.ModelWarning):
+        warnings.simplefilter("ignore", category)
     study = brjax.simulate("creatine")
     fit, trial = brjax.assess(study.spec, study.trial).fit, study.trial
     cohort = read_cohort(Table(trial), fit.model, [], with_outcomes=False)
