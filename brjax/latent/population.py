@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from brjax.decision.pairing import evenly
 from brjax.inference.quadrature import Grid
 from brjax.latent.prediction import Predictor, criteria, random_terms
 from brjax.latent.structure import Parameters, Structure
@@ -92,7 +93,7 @@ def prediction_sample(
         structure, draws, random_terms(structure, draws, rng, each, traits=True, residuals=residuals)
     )
     ordered = covariates[np.lexsort(covariates.T)] if covariates.size else covariates
-    rows = rng.permutation(np.arange(500 * each) * len(ordered) // (500 * each)).reshape(500, each)
+    rows = rng.permutation(evenly(500 * each, len(ordered))).reshape(500, each)
     eta = np.stack(
         [slopes @ ordered[own].T for slopes, own in zip(predictor.slopes, rows, strict=True)], axis=2
     )

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from brjax.decision.pairing import evenly
 from brjax.outcomes import Outcome
 from brjax.runtime import Held
 
@@ -112,7 +113,7 @@ class Parameters(eqx.Module):
     def spread_over(self, draws: int) -> "Parameters":
         """`draws` of them on one axis, evenly spaced through the chains and in order."""
         total = self.rho.size
-        index = np.arange(draws) * total // draws
+        index = evenly(draws, total)
         return jax.tree.map(lambda x: x.reshape(total, *x.shape[self.rho.ndim :])[index], self)
 
 

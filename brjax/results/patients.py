@@ -29,9 +29,10 @@ class Scores:
 
     def table(self) -> pd.DataFrame:
         ranks = {f"rank_{r + 1}": self.rank_acceptability[..., r] for r in range(len(self.arms))}
-        errors = {name: x for name, x in self.columns.items() if name.endswith("error")}
-        numbers = {name: x for name, x in self.columns.items() if name not in errors} | ranks | errors
-        return pd.DataFrame(self.keys() | {name: x.ravel().astype(float) for name, x in numbers.items()})
+        order = ["utility", "utility_difference", "utility_difference_sd", *ranks]
+        order += ["monte_carlo_error", "utility_difference_error"]
+        numbers = self.columns | ranks
+        return pd.DataFrame(self.keys() | {name: numbers[name].ravel().astype(float) for name in order})
 
 
 @dataclass(frozen=True, eq=False)

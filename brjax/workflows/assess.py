@@ -25,7 +25,7 @@ from brjax.runtime import Progress, silent
 from brjax.spec import Spec
 from brjax.workflows.fitting import fit_trial
 from brjax.workflows.profile import profiles
-from brjax.workflows.ranking import Population, rank_patients, rank_population
+from brjax.workflows.ranking import Population, engine, rank_patients, rank_population
 
 FILES = ("fit.nc", "patients.csv", "report.html", "summary.json")
 _MOST_NEW_PATIENTS = 12
@@ -71,6 +71,7 @@ def assess(
     )
 
     fit, sample = fit_trial(model, trial, inputs, notes, progress)
+    engine(fit, conditioned=True)  # cached here, or both threads would build it
     with ThreadPoolExecutor(1) as pool:  # each spends most of a small trial's time compiling
         population = pool.submit(rank_population, fit)
         scores = rank_patients(fit, trial, progress, predictions=True)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 
 from brjax.decision.dirichlet import DirichletSampler
 from brjax.decision.kernel import Ranking
-from brjax.decision.pairing import pair
+from brjax.decision.pairing import evenly, pair
 from brjax.decision.smaa import confidence_factors, smaa
 from brjax.decision.values import Linear
 from brjax.io import preferences
@@ -69,7 +69,7 @@ def rank_population(fit: Fit) -> Population:
     """The choice for the population: its effects, under the spec's weights."""
     scorer = engine(fit, conditioned=True).scorer
     draws, total = len(scorer.sampler.log_uniform), fit.parameters.rho.size
-    effects = fit.effects.reshape(total, *fit.effects.shape[2:])[np.arange(draws) * total // draws]
+    effects = fit.effects.reshape(total, *fit.effects.shape[2:])[evenly(draws, total)]
     mean, confidence = preferences.from_spec(fit.spec, fit.model.criteria)
     inputs = to_float32((fit.model.on_standard_scale(effects), mean[0], confidence[0]))
     return Population(*to_numpy(_rank_population(scorer.value, scorer.sampler, *inputs)))
@@ -139,13 +139,6 @@ def rank_batch(scorer: Scorer, patients: Patients) -> tuple[Array, dict[str, Arr
 
 
 _predict = single_core_jit(Predictor.mean)
-_COLUMNS = (
-    "utility",
-    "utility_difference",
-    "utility_difference_sd",
-    "monte_carlo_error",
-    "utility_difference_error",
-)
 
 
 def rank_patients(
@@ -179,4 +172,4 @@ def rank_patients(
     ranks, columns, means = results
     errors = {name: x.std(0, ddof=1) / np.sqrt(len(x)) / len(cohort) for name, x in totals.items()}
     means = None if means is None else fit.model.in_data_units(means)
-    return Scores(cohort.ids, fit.spec.arms, ranks, {name: columns[name] for name in _COLUMNS}, errors, means)
+    return Scores(cohort.ids, fit.spec.arms, ranks, columns, errors, means)
