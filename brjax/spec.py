@@ -3,54 +3,23 @@
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from brjax.errors import listing, suggest
+from brjax.schema import Labels, Name, Names, Number, Section, Whole
 
 MAX_ARMS = 20
 MAX_CRITERIA = 100
 MAX_DRAWS = 1_000_000
 
 
-def _distinct(items: list[Any]) -> list[Any]:
-    if repeated := sorted({item for item in items if items.count(item) > 1}, key=str):
-        raise ValueError(f"{listing(repeated)} is listed more than once.")
-    return items
-
-
-def _label(value: Any) -> Any:
-    """Arms and levels are labels, and may be written as numbers."""
-    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
-
-
-Name = Annotated[str, Field(min_length=1)]
-Names = Annotated[list[Name], AfterValidator(_distinct)]
-Labels = Annotated[list[Annotated[Name, BeforeValidator(_label)]], AfterValidator(_distinct)]
-Number = Annotated[float, Field(strict=True)]
-Whole = Annotated[int, Field(strict=True)]
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        unknown = [key for key in given if key not in cls.model_fields] if isinstance(given, dict) else []
-        if unknown:
-            raise ValueError(
-                " ".join(f"Unknown key {k!r}. {suggest(str(k), cls.model_fields)}" for k in unknown)
-            )
-        return given
-
-
-class Data(_Section):
+class Data(Section):
     path: Annotated[Name, BeforeValidator(str)] | None = None
     id: Name = "id"
     arm: Name = "arm"
 
 
-class Model(_Section):
+class Model(Section):
     kind: Literal["per_arm", "latent_trait"] = "per_arm"
     covariates: Names = []
     categorical: Names = []
@@ -78,7 +47,7 @@ class Model(_Section):
         return self
 
 
-class _Criterion(_Section):
+class _Criterion(Section):
     role: Literal["benefit", "risk"]
     label: Name | None = None
     worst: Number | None = None
@@ -183,7 +152,7 @@ Criterion = Annotated[
 ]
 
 
-class Weights(_Section):
+class Weights(Section):
     mean: dict[str, Annotated[Number, Field(ge=0)]] | None = None
     confidence: Number | None = Field(None, gt=0)
 
@@ -196,12 +165,12 @@ class Weights(_Section):
         return self
 
 
-class Report(_Section):
+class Report(Section):
     patients: Annotated[Labels, Field(max_length=12)] = []
     new_patients: Annotated[Name, BeforeValidator(str)] | None = None
 
 
-class Spec(_Section):
+class Spec(Section):
     """An assessment's settings, as in the TOML file. Nested sections may be given as dictionaries."""
 
     title: str = "Benefit-risk assessment"

@@ -13,6 +13,7 @@ import typer
 from brjax.errors import ConvergenceWarning, DataWarning, InputError, ModelWarning
 
 if TYPE_CHECKING:
+    from brjax.report.text import TextTable
     from brjax.results.assessment import Assessment
 
 BAD_INPUT, NOT_CONVERGED = 2, 3
@@ -63,19 +64,30 @@ def running() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def show(result: "Assessment", out: Path) -> None:
+    from brjax.report import tables
+
+    spec = result.fit.spec
+    print_tables(
+        spec.title,
+        spec.note,
+        [tables.effects(result), tables.ranks(result), tables.patients(result)],
+        f"{tables.verdict(result)}\n{tables.diagnostics(result)}\nReport: {out / 'report.html'}",
+    )
+    finish(result.warnings, converged=result.converged)
+
+
+def print_tables(title: str, note: str | None, contents: list["TextTable"], conclusion: str) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
 
-    from brjax.report import tables
-
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200
-    console.print(f"\n{result.fit.spec.title}", style="bold")
-    if result.fit.spec.note:
-        console.print(result.fit.spec.note, style="dim")
-    for content in (tables.effects(result), tables.ranks(result), tables.patients(result)):
+    console.print(f"\n{title}", style="bold")
+    if note:
+        console.print(note, style="dim")
+    for content in contents:
         columns = (
             Column(name, justify="right" if k else "left", overflow="fold")
             for k, name in enumerate(content.header)
@@ -86,11 +98,7 @@ def show(result: "Assessment", out: Path) -> None:
         console.print(f"\n{content.title}", style="bold")
         console.print(table)
         console.print(content.note, style="dim")
-    console.print(
-        f"\n{tables.verdict(result)}\n{tables.diagnostics(result)}\nReport: {out / 'report.html'}",
-        soft_wrap=True,
-    )
-    finish(result.warnings, converged=result.converged)
+    console.print(f"\n{conclusion}", soft_wrap=True)
 
 
 def finish(notes: list[str], *, converged: bool) -> None:

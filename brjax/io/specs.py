@@ -1,39 +1,47 @@
-"""Reading a spec from TOML or from Python objects."""
+"""Reading a spec, or other settings, from TOML or from Python objects."""
 
 import tomllib
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from brjax.errors import InputError, suggest
 from brjax.outcomes import OUTCOMES
+from brjax.schema import Section
 from brjax.spec import Spec
 
+S = TypeVar("S", bound=Section)
 SpecSource = str | PathLike[str] | Mapping[str, Any] | Spec
 
 
 def read_spec(source: SpecSource) -> tuple[Spec, Path | None]:
-    """The checked spec, and its file if it came from one."""
-    if isinstance(source, Spec):
+    return read_settings(source, Spec, "spec")
+
+
+def read_settings(
+    source: str | PathLike[str] | Mapping[str, Any] | S, schema: type[S], what: str
+) -> tuple[S, Path | None]:
+    """The checked settings, and their TOML file if they came from one. `what` names them in messages."""
+    if isinstance(source, Section):
         return source, None
     if isinstance(source, Mapping):
-        return _validate(dict(source), "The spec"), None
+        return validate(dict(source), schema, f"The {what}"), None
     path = Path(source)
     try:
         given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise InputError(f"The spec {path} cannot be read: {error.strerror}.") from None
+        raise InputError(f"The {what} {path} cannot be read: {error.strerror}.") from None
     except ValueError as error:
-        raise InputError(f"The spec {path} is not valid UTF-8 TOML: {error}.") from None
-    return _validate(given, str(path)), path
+        raise InputError(f"The {what} {path} is not valid UTF-8 TOML: {error}.") from None
+    return validate(given, schema, str(path)), path
 
 
-def _validate(given: dict[str, Any], name: str) -> Spec:
+def validate(given: dict[str, Any], schema: type[S], name: str) -> S:
     try:
-        return Spec.model_validate(given)
+        return schema.model_validate(given)
     except ValidationError as error:
         raise InputError(
             f"{name}:\n" + "\n".join(f"- {_explain(fault)}" for fault in error.errors())

@@ -1,33 +1,9 @@
 """The tables of an assessment as plain text, for the terminal and the report alike."""
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
+from brjax.report.text import TextTable, chance, decimals, estimate
 from brjax.results.assessment import Assessment
-
-
-class TextTable(NamedTuple):
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    note: str
-
-
-def _decimals(scale: float) -> int:
-    """Enough for two significant digits of `scale`."""
-    return min(12, max(0, 1 - math.floor(math.log10(scale)))) if scale > 0 else 2
-
-
-def _estimate(one: dict[str, float], *, percent: bool = False, decimals: int | None = None) -> str:
-    factor, unit = (100, "%") if percent else (1, "")
-    mean, lower, upper = (factor * one[key] for key in ("mean", "lower", "upper"))
-    places = _decimals(upper - lower) if decimals is None else decimals
-    return f"{mean:z.{places}f}{unit} ({lower:z.{places}f} to {upper:z.{places}f})"
-
-
-def chance(share: float) -> str:
-    """A probability estimated from draws, which is never shown as certain."""
-    return "<0.1%" if share < 0.0005 else ">99.9%" if share > 0.9995 else f"{share:.1%}"
 
 
 def is_probability(criterion: Any) -> bool:
@@ -38,11 +14,9 @@ def effects(result: Assessment) -> TextTable:
     spec, rows = result.fit.spec, []
     for name, arms in result.summary["effects"].items():
         percent = is_probability(spec.criteria[name])
-        places = _decimals(
-            (100 if percent else 1) * min(one["upper"] - one["lower"] for one in arms.values())
-        )
+        places = decimals((100 if percent else 1) * min(one["upper"] - one["lower"] for one in arms.values()))
         rows.append(
-            [spec.labels[name], *(_estimate(one, percent=percent, decimals=places) for one in arms.values())]
+            [spec.labels[name], *(estimate(one, percent=percent, places=places) for one in arms.values())]
         )
     header = [f"{arm} (n = {n:,})" for arm, n in zip(spec.arms, result.fit.model.arm_sizes, strict=True)]
     return TextTable(
@@ -59,7 +33,7 @@ def ranks(result: Assessment) -> TextTable:
         [
             arm,
             *map(chance, shares),
-            "reference" if arm == arms[0] else _estimate(content["utility_difference"][arm]),
+            "reference" if arm == arms[0] else estimate(content["utility_difference"][arm]),
         ]
         for arm, shares in content["rank_acceptability"].items()
     ]
@@ -120,7 +94,7 @@ def winners(result: Assessment) -> TextTable:
                 for level in overall["levels"]
             ]
         else:
-            places = _decimals(overall["sd"] / 2)
+            places = decimals(overall["sd"] / 2)
             cells = [
                 ["-" if one[key] is None else f"{one[key]:.{places}f}" for key in ("mean", "sd")]
                 for one in own
@@ -137,7 +111,7 @@ def preferences(result: Assessment) -> TextTable:
     spec, content, rows = result.fit.spec, result.summary, []
     for name, one in content["ranges"].items():
         percent = is_probability(spec.criteria[name])
-        places = _decimals(abs(one["best"] - one["worst"]) / 10)
+        places = decimals(abs(one["best"] - one["worst"]) / 10)
         worst, best = (
             f"{100 * x:.3g}%" if percent else f"{round(x, places):g}" for x in (one["worst"], one["best"])
         )
@@ -182,7 +156,7 @@ def treatment_effects(result: Assessment) -> TextTable:
         return [
             name,
             what,
-            *(f"{one[key]:z.{max(3, _decimals(one['sd']))}f}" for key in ("mean", "sd", "lower", "upper")),
+            *(f"{one[key]:z.{max(3, decimals(one['sd']))}f}" for key in ("mean", "sd", "lower", "upper")),
         ]
 
     rows = [

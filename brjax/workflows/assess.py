@@ -21,6 +21,7 @@ from brjax.results import checks, summary
 from brjax.results.assessment import Assessment
 from brjax.results.fit import Fit
 from brjax.results.patients import Scores
+from brjax.results.plain import strict
 from brjax.runtime import Progress, silent
 from brjax.spec import Spec
 from brjax.workflows.fitting import fit_trial
@@ -147,7 +148,7 @@ def _summarise(
         "warnings": [str(note) for note in notes],
         "provenance": fit.provenance,
     }
-    return summary.strict(content)
+    return strict(content)
 
 
 def _diagnostics(fit: Fit, ranking: Ranking) -> dict[str, Any]:
@@ -167,12 +168,12 @@ def _diagnostics(fit: Fit, ranking: Ranking) -> dict[str, Any]:
 def _write(result: Assessment, folder: Path) -> None:
     # xarray and matplotlib are slow to import, and needed only here.
     from brjax.io import stored
-    from brjax.report.page import render
+    from brjax.report.assessment import page
 
     writers = (
         partial(stored.write, result.fit),
         output.csv(result.patients),
-        output.text(render(result)),
+        output.text(page(result)),
         output.strict_json(result.summary),
     )
     output.publish(folder, dict(zip(FILES, writers, strict=True)))

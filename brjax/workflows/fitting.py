@@ -1,20 +1,15 @@
 """From a checked trial to a `Fit`: the posterior, the population's effects and the ranges."""
 
-import platform
-from importlib.metadata import version
-from typing import Any
-
-import jax
 import numpy as np
 from jaxtyping import Float
 
-import brjax
 from brjax.errors import InputError, ModelWarning
 from brjax.inference.nuts import Settings
 from brjax.io.cohort import Cohort
 from brjax.latent import fitting, population
 from brjax.results.fit import Fit
 from brjax.results.model import Model
+from brjax.results.provenance import provenance
 from brjax.runtime import Progress
 
 _MOST_UNREACHED = 0.01
@@ -66,7 +61,7 @@ def fit_trial(
         posterior.diagnostics,
         error,
         failures,
-        _provenance(model, inputs),
+        provenance(inputs, model.spec.seed, spec=model.spec.model_dump(mode="json", exclude_none=True)),
     )
     return fit, model.in_data_units(sample)
 
@@ -107,14 +102,3 @@ def _check_unreached(model: Model, sample: np.ndarray, ranges: np.ndarray, notes
         notes.append(
             ModelWarning(f"{problem}. Those count as the longest follow-up, so its effects are lower bounds.")
         )
-
-
-def _provenance(model: Model, inputs: dict[str, str]) -> dict[str, Any]:
-    libraries = {name: version(name) for name in ("jax", "numpyro", "numpy", "scipy")}
-    return {
-        "spec": model.spec.model_dump(mode="json", exclude_none=True),
-        "input_sha256": inputs,
-        "seed": model.spec.seed,
-        "versions": {"brjax": brjax.__version__, "python": platform.python_version(), **libraries},
-        "device": jax.devices()[0].device_kind,
-    }

@@ -14,7 +14,7 @@ import xarray as xr
 import brjax
 from brjax.io.cohort import read_cohort
 from brjax.io.tables import Table
-from brjax.report.page import render
+from brjax.report.assessment import page as render
 from tests import brute_force
 from tests.trials import ARMS, EFFECTS, mixed_spec, mixed_trial
 
