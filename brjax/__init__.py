@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from brjax.spec import Spec as Spec
     from brjax.workflows.assess import assess as assess
     from brjax.workflows.demo import demo as demo
+    from brjax.workflows.dose import dose as dose
+    from brjax.workflows.fit_pk import fit_pk as fit_pk
+    from brjax.workflows.forecast import forecast as forecast
     from brjax.workflows.profile import profile as profile
     from brjax.workflows.score import score as score
     from brjax.workflows.simulate import simulate as simulate
@@ -43,6 +46,9 @@ _MODULES = {
     "assess": "workflows.assess",
     "confidence_factors": "decision.smaa",
     "demo": "workflows.demo",
+    "dose": "workflows.dose",
+    "fit_pk": "workflows.fit_pk",
+    "forecast": "workflows.forecast",
     "load": "io.stored",
     "profile": "workflows.profile",
     "save": "io.stored",

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 import brjax
-from brjax.cli import terminal
+from brjax.cli import fviii, simulate, terminal
+from brjax.cli.terminal import Folder
 from brjax.examples import DEMOS
 
 app = typer.Typer(
@@ -19,8 +20,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Folder = Annotated[Path, typer.Option(help="The folder to write into.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -39,6 +38,9 @@ def demo(
     """Assess a bundled example, from its data to its report."""
     if list_demos:
         typer.echo("\n".join(f"{key:10}{text}" for key, text in DEMOS.items()))
+        return
+    if name == "leopold":
+        fviii.demo(out)
         return
     with terminal.running() as progress:
         result = brjax.demo(name, out=out, progress=progress)
@@ -71,16 +73,5 @@ def score(
     terminal.finish(table.attrs["warnings"], converged=table.attrs["converged"])
 
 
-@app.command()
-def simulate(
-    name: Annotated[str, typer.Argument(help="Which trial to imitate: creatine.")],
-    out: Folder,
-    patients: Annotated[int, typer.Option(help="How many patients.")] = 1652,
-    seed: int = 0,
-) -> None:
-    """Write a simulated trial with its spec and true parameters."""
-    with terminal.refusing_bad_input():
-        brjax.simulate(name, out=out, patients=patients, seed=seed)
-    typer.echo(
-        f"Wrote {patients:,} simulated patients to {out}. Its spec for brjax assess is {out / 'spec.toml'}."
-    )
+app.add_typer(fviii.app)
+app.add_typer(simulate.app)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from brjax.results.assessment import Assessment
 
 BAD_INPUT, NOT_CONVERGED = 2, 3
+
+Folder = Annotated[Path, typer.Option(help="The folder to write into.")]
 
 
 @contextmanager

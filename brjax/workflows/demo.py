@@ -2,21 +2,23 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from brjax.errors import InputError, suggest
 from brjax.examples import DEMOS, cdisc
 from brjax.io import output
-from brjax.results.assessment import Assessment
 from brjax.runtime import Progress, silent
 from brjax.workflows.assess import assess
 from brjax.workflows.simulate import simulate
 
 
-def demo(
-    name: str = "cdisc", *, out: str | PathLike[str] = "brjax-demo", progress: Progress = silent
-) -> Assessment:
+def demo(name: str = "cdisc", *, out: str | PathLike[str] = "brjax-demo", progress: Progress = silent) -> Any:
     """Write an example's spec and data into `out`, assess it, and write the results beside them."""
     folder = Path(out)
+    if name == "leopold":
+        from brjax.workflows import leopold
+
+        return leopold.demo(folder, progress)
     if name == "cdisc":
         spec, terms, notice = (
             (cdisc.FOLDER / f).read_text(encoding="utf-8") for f in ("spec.toml", "TERMS.md", "NOTICE")
