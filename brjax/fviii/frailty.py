@@ -1,0 +1,37 @@
+"""The chance of a bleed, averaged over the hazard's eta by adaptive Gauss-Hermite quadrature."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from brjax.fviii.cohort import Exposure
+from brjax.fviii.model import bleed_log_likelihood
+from brjax.runtime import at_least
+
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
+
+
+def chance_of_bleed(
+    history: Exposure, ahead: Float[Array, "*lane"], mean: Array, sd: Array
+) -> tuple[Float[Array, "*lane"], Float[Array, "*lane"]]:
+    """With a frailty that is N(mean, sd) a priori and `ahead` bleeds expected at a frailty of 0.
+
+    Also the history's log-likelihood with the frailty integrated out, up to a constant.
+    """
+    # The posterior's mode is mean + sd^2 bleeds - w, and its precision (1 + w) / sd^2, where w + log w = y.
+    upper = mean + sd**2 * history.bleeds
+    y = at_least(jnp.log(sd**2 * history.cumulative_hazard) + upper, -30)
+    w = jnp.log(1 + jnp.exp(-jnp.abs(y))) + at_least(y, 0)
+    for _ in range(2):
+        w *= (1 + y - jnp.log(w)) / (1 + w)
+    mode, width = upper - w, sd * (1 + w) ** -0.5
+
+    def log_density(frailty: Array) -> Array:
+        return bleed_log_likelihood(history, frailty) - ((frailty - mean) / sd) ** 2 / 2
+
+    peak, total, spared = log_density(mode), 0, 0
+    for x, weight in zip(_NODES, _WEIGHTS, strict=True):
+        frailty = mode + float(x) * width
+        term = log_density(frailty) - peak + float(np.log(weight) + x**2 / 2)
+        total, spared = total + jnp.exp(term), spared + jnp.exp(term - ahead * jnp.exp(frailty))
+    return 1 - spared / total, peak + jnp.log(total * width)

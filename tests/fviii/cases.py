@@ -1,0 +1,49 @@
+"""The reference files' model and patients as brjax's structures."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from brjax.fviii import (
+    Bleeds,
+    Doses,
+    Gompertz,
+    Hazard,
+    Inhibition,
+    Kinetics,
+    Population,
+    Record,
+    Residual,
+    Samples,
+)
+
+VARIANCES = {"cl": 0.0913, "v1": 0.0226, "res": 0.398, "haz": 1.8496}
+HAZARD = Hazard(Gompertz(2.96, -0.566), Inhibition(10.2), 0.0, 1e6)
+
+
+def reference(name):
+    return json.loads((Path(__file__).parent / "reference" / f"{name}.json").read_text())
+
+
+def abrantes(etas=tuple(VARIANCES)):
+    return Population(
+        Kinetics(1.93, 30.3, 1.69, 6.29),
+        Residual(0.203, 1.52),
+        tuple(etas),
+        np.diag([VARIANCES[name] for name in etas]),
+        HAZARD,
+        ("cl", "v1"),
+        np.array([0.646, 0.958]),
+    )
+
+
+def record(patient):
+    samples = patient["samples"]
+    return Record(
+        Doses.of(**patient["doses"], known=-np.inf),
+        Samples.of(samples["time"], [1.5 if x is None else x for x in samples["value"]], samples["blq"]),
+        Bleeds.of(patient["bleed_times"]),
+        end=patient["end_time"],
+        design=np.full(2, np.log(patient["lbw"] / 51.1)),
+    )
