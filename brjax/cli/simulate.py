@@ -12,14 +12,17 @@ app = typer.Typer()
 
 @app.command()
 def simulate(
-    name: Annotated[str, typer.Argument(help="Which trial to imitate: creatine.")],
+    name: Annotated[str, typer.Argument(help="Which trial to imitate: creatine or leopold.")],
     out: terminal.Folder,
-    patients: Annotated[int, typer.Option(help="How many patients.")] = 1652,
+    patients: Annotated[int | None, typer.Option(help="How many patients; by default the paper's.")] = None,
     seed: int = 0,
 ) -> None:
-    """Write a simulated trial with its spec and true parameters."""
-    with terminal.refusing_bad_input():
-        brjax.simulate(name, out=out, patients=patients, seed=seed)
-    typer.echo(
-        f"Wrote {patients:,} simulated patients to {out}. Its spec for brjax assess is {out / 'spec.toml'}."
-    )
+    """Write a simulated trial with its spec or model and its true parameters."""
+    with terminal.running():
+        made = brjax.simulate(name, out=out, patients=patients, seed=seed)
+    if name == "leopold":
+        count = made.events["ID"].nunique()
+        advice = f"Try: brjax forecast {out / 'events.csv'} --model abrantes_2020 --clock trial --out {out}"
+    else:
+        count, advice = len(made.trial), f"Its spec for brjax assess is {out / 'spec.toml'}."
+    typer.echo(f"Wrote {count:,} simulated patients to {out}. {advice}")

@@ -43,6 +43,11 @@ class Days(NamedTuple):
         days = len(self.start)
         return np.bincount(day_of(self.start, self.assumed.time), self.assumed.amount, days + 1)[:days]
 
+    def assumed_time(self) -> Float[np.ndarray, " day"]:
+        """Of each day's first assumed dose; NaN if it has none."""
+        time = np.append(self.assumed.time, np.inf)[np.searchsorted(self.assumed.time, self.start, "right")]
+        return np.where(time <= self.start + DAY, time, np.nan)
+
 
 def day_of(start: Float[np.ndarray, " day"], time: np.ndarray) -> np.ndarray:
     """-1 up to the first start, and the number of days after the last day."""

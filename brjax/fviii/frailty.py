@@ -22,9 +22,8 @@ def chance_of_bleed(
     upper = mean + sd**2 * history.bleeds
     y = at_least(jnp.log(sd**2 * history.cumulative_hazard) + upper, -30)
     w = jnp.log(1 + jnp.exp(-jnp.abs(y))) + at_least(y, 0)
-    for _ in range(2):
-        w *= (1 + y - jnp.log(w)) / (1 + w)
-    mode, width = upper - w, sd * (1 + w) ** -0.5
+    w *= (1 + y - jnp.log(w)) / (1 + w)  # one step of Newton's is near enough to centre the nodes
+    mode, width = upper - w, sd / jnp.sqrt(1 + w)
 
     def log_density(frailty: Array) -> Array:
         return bleed_log_likelihood(history, frailty) - ((frailty - mean) / sd) ** 2 / 2

@@ -60,17 +60,27 @@ def degrees_for(widths: Float[np.ndarray, " axis"]) -> tuple[int, ...]:
     return tuple(min(_HIGHEST, int(5.5 + 7 * width)) for width in widths)
 
 
-def exponents(degrees: tuple[int, ...]) -> Int[np.ndarray, "axis node"]:
-    every = np.indices([degree + 1 for degree in degrees], np.int8).reshape(len(degrees), -1)
-    return every[:, sum(row / degree for row, degree in zip(every, degrees, strict=True)) <= 1 + 1e-9].astype(int)
+@cache
+def _exponents(degrees: tuple[int, ...]) -> Int[np.ndarray, "axis node"]:
+    """Those whose shares of their own axis's degree add up to 1 at most."""
+    found = np.zeros((0, 1), int)
+    for count, degree in enumerate(degrees, 1):
+        found = np.vstack([found.repeat(degree + 1, axis=1), np.tile(np.arange(degree + 1), found.shape[1])])
+        found = found[:, (found.T / degrees[:count]).sum(1) <= 1 + 1e-9]
+    return found
+
+
+def size(degrees: tuple[int, ...]) -> int:
+    return _exponents(degrees).shape[1]
 
 
 @cache
 def basis(degrees: tuple[int, ...]) -> Basis:
-    candidates, leja = np.cos(np.linspace(0, np.pi, 2001)), [0.0]
+    candidates, leja = np.linspace(-1, 1, 2001), [0.0]
+    weight = np.exp(-5.5 * candidates**2)  # most accurate near the centre, where the posterior lies
     for _ in range(max(degrees)):
-        leja.append(candidates[np.abs(candidates[:, None] - leja).prod(1).argmax()])
-    powers = exponents(degrees)
+        leja.append(candidates[(weight * np.abs(candidates[:, None] - leja).prod(1)).argmax()])
+    powers = _exponents(degrees)
     nodes = np.array(leja)[powers]
     vandermonde = np.ones((powers.shape[1],) * 2)
     for along, power in zip(nodes, powers, strict=True):

@@ -3,12 +3,11 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from brjax.fviii.hazards import Hazard
-from brjax.fviii.kinetics import PARAMETERS, Kinetics
+from brjax.fviii.kinetics import PARAMETERS, Kinetics, functions_for
 from brjax.runtime import Held
 
 ETAS = (*PARAMETERS, "res", "haz")
@@ -25,7 +24,8 @@ class Residual(eqx.Module):
     def __call__(self, activity: Any) -> Any:
         if self.summed:
             return self.sd_prop * activity + self.sd_add + 1e-9
-        return ((self.sd_prop * activity) ** 2 + self.sd_add**2 + 1e-18) ** 0.5
+        variance = (self.sd_prop * activity) ** 2 + self.sd_add**2 + 1e-18
+        return functions_for(variance).sqrt(variance)
 
 
 class Individual(NamedTuple):
@@ -70,7 +70,7 @@ class Population(eqx.Module):
     def individual(self, design: Float[Held, "effect #lane"], eta: Float[Held, "eta #lane"]) -> Individual:
         """Works on the host too, if given NumPy arrays."""
         terms = [*eta, *(b * x for b, x in zip(self.coefficients, design, strict=True))]
-        exp = jnp.exp if any(isinstance(term, Array) for term in terms) else np.exp
+        exp = functions_for(*terms).exp
 
         def shift(name: str) -> Any:
             named = zip(self.etas + self.effects, terms, strict=True)

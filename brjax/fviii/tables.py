@@ -27,6 +27,8 @@ from brjax.runtime import Held, matmul, single_core_jit
 REACH = 4.0
 """A table covers this many prior SDs each way from its centre."""
 
+MOST_NODES = 1500
+
 _STEPS = 256
 
 
@@ -38,6 +40,11 @@ def degrees(population: Population) -> tuple[int, ...]:
     # Scaling the activity bends the hazard far less than changing its rate of decay does.
     gentle = np.isin(population.etas[: population.kinetic_etas], ("f", "baseline"))
     return interpolation.degrees_for(REACH * prior_sd(population) / np.where(gentle, 4, 1))
+
+
+def nodes(population: Population) -> int:
+    """At how many etas a record is solved."""
+    return interpolation.size(degrees(population)) if population.hazard else 0
 
 
 class Tables(NamedTuple):

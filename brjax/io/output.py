@@ -42,9 +42,9 @@ def publish(folder: Path, files: dict[str, Writer]) -> None:
         raise InputError(f"Cannot write into {folder}: {error}. Earlier results there are intact.") from None
 
 
-def publish_example(folder: Path, spec: str, files: dict[str, Writer]) -> Path:
+def publish_example(folder: Path, spec: str, files: dict[str, Writer], name: str = "spec.toml") -> Path:
     """Write an example's spec and data, unless that would replace files that are not this example's."""
-    path = folder / "spec.toml"
+    path = folder / name
     check_destination(folder, [path.name, *files])
     ours = path.exists() and path.read_bytes() == spec.encode()
     if not ours and (taken := [name for name in (path.name, *files) if (folder / name).exists()]):

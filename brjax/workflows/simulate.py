@@ -12,6 +12,7 @@ from brjax.errors import InputError, suggest
 from brjax.examples import creatine
 from brjax.io import output
 
+PATIENTS = {"creatine": 1652, "leopold": 172}
 MAX_PATIENTS = 10_000_000
 
 
@@ -24,11 +25,20 @@ class Simulation(NamedTuple):
 
 
 def simulate(
-    name: str, *, out: str | PathLike[str] | None = None, patients: int = 1652, seed: int = 0
-) -> Simulation:
-    """Simulate a trial shaped like a paper's. With `out`, also write its spec, tables and truth there."""
-    if name != "creatine":
-        raise InputError(f"There is no simulation {name!r}. {suggest(name, ['creatine'])}")
+    name: str, *, out: str | PathLike[str] | None = None, patients: int | None = None, seed: int = 0
+) -> Any:
+    """Simulate a trial shaped like a paper's, and by default of its size.
+
+    `creatine` gives a `Simulation`, and `leopold` a `SimulatedCohort`. With `out`, its spec or model, its
+    tables and its truth are also written there.
+    """
+    if name not in PATIENTS:
+        raise InputError(f"There is no simulation {name!r}. {suggest(name, PATIENTS)}")
+    patients = PATIENTS[name] if patients is None else patients
+    if name == "leopold":
+        from brjax.workflows import leopold
+
+        return leopold.simulate(None if out is None else Path(out), patients, seed)
     if not 2 <= patients <= MAX_PATIENTS or seed < 0:
         raise InputError(
             f"Give 2 to {MAX_PATIENTS:,} patients and a seed from 0; found {patients:,} and {seed}."

@@ -1,0 +1,1 @@
+"""Factor VIII input: model files, event records and dosing plans."""

@@ -1,0 +1,149 @@
+"""Event tables, as one checked record for each patient."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from brjax.errors import DataWarning, listing
+from brjax.fviii import Bleeds, Doses, Population, Record, Samples
+from brjax.fviii.hazards import YEAR
+from brjax.fviii.records import AFTER_ROWS, DAY, WEEK, repeats, take
+from brjax.io.fviii import units
+from brjax.io.fviii.covariates import Covariates
+from brjax.io.fviii.models import Clock, ModelFile
+from brjax.io.fviii.rows import MOST_DOSES, Rows, read_diary, read_nonmem, spelt
+from brjax.io.tables import MISSING, Table
+from brjax.results.fviii.patients import Patients
+
+MOST_YEARS = 30
+MOST_SAMPLES = 1000
+MOST_BLEEDS = 5000
+MOST_IN_ALL = 20_000_000
+"""Days of follow-up, and doses, over all patients."""
+
+
+def read_events(
+    table: Table, model: ModelFile, clock: Clock, notes: list[Warning], *, latest: bool = False, needs: Sequence[str] = ()
+) -> Patients:
+    """Covariates are each patient's first recorded values, or their `latest`. `needs` names further ones."""
+    table.require(["ID", "TIME"])
+    identity = spelt(table, "ID") or "ID"
+    patient, ids = _identities(table, identity)
+    diary = "event" in table and "AMT" not in table
+    rows = read_diary(table, patient, model.lloq, notes) if diary else read_nonmem(table, model.lloq, notes)
+    sequence = np.lexsort((rows.time, patient))
+    reader = Covariates(table, patient, sequence[::-1] if latest else sequence)
+    covariates = reader.read(model, list(needs), notes)
+    begin, end = _follow_up(table, rows, patient, clock)
+    _check_sizes(table, identity, rows, patient, end - begin)
+    table.check()
+
+    population = model.population(clock)
+    own_rows = np.split(sequence, np.cumsum(np.bincount(patient))[:-1])
+    records = [
+        _record(rows, own)._replace(begin=first, end=last, design=design)
+        for own, first, last, design in zip(own_rows, begin, end, model.design(covariates), strict=True)
+    ]
+    records = _checked(table, rows, population, records, model.lloq, notes)
+    if varying := list(dict.fromkeys(reader.varying)):
+        notes.append(
+            DataWarning(
+                f"{listing(varying)} changes by over 10% within some patients' records. Each patient's "
+                f"{'latest' if latest else 'first'} value is used throughout."
+            )
+        )
+    if late := [ids[k] for k, own in enumerate(own_rows) if rows.time[own[0]] > begin[k] + WEEK]:
+        notes.append(
+            DataWarning(
+                f"The first row of {listing(late)} comes over a week after time 0. On the trial clock that "
+                "time counts as followed up, with no dose and no bleed."
+            )
+        )
+    standardised = [one.standardise(covariates[name].to_numpy()) for name, one in model.random_covariates.items()]
+    origins = None if rows.origins is None else rows.origins.astype("datetime64[h]").astype("datetime64[D]")
+    return Patients(ids, records, covariates, np.reshape(standardised, (-1, len(ids))).T, origins)
+
+
+def _identities(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
+    patient, ids = table.labels(column, missing=MISSING[:2])
+    table.refuse(column, np.array([not one for one in ids])[patient], "has missing ids", "Give every row one.")
+    alike = pd.Index([one.casefold() for one in ids]).duplicated()
+    table.refuse(column, alike[patient], "has ids that differ from others in letter case alone", "Spell each one way.")
+    return patient, ids
+
+
+def _follow_up(table: Table, rows: Rows, patient: np.ndarray, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
+    """From time 0, or on the held clock from the start of the first row's day, to the last unplanned row."""
+    time, column = pd.Series(rows.time), rows.columns["time"]
+    first = time.groupby(patient).min().fillna(0).to_numpy()
+    begin = np.maximum(first, 0) // DAY * DAY * (clock == "held")
+    end = np.fmax(time.where(~rows.planned).groupby(patient).max().to_numpy(), begin)
+    table.refuse(column, rows.bled & (rows.time < 0), "has bleeds before time 0", "Follow-up starts at 0: shift the times.")
+    last = rows.time + rows.additional * rows.interval
+    table.refuse(
+        column,
+        (last - np.minimum(first, begin)[patient] > MOST_YEARS * YEAR) | (np.abs(rows.time) > 1e7),
+        f"makes a record, with any ADDL doses, longer than {MOST_YEARS} years",
+        "Check the date, or that times are in hours.",
+    )
+    return begin, end
+
+
+def _check_sizes(table: Table, column: str, rows: Rows, patient: np.ndarray, hours: np.ndarray) -> None:
+    doses = (rows.amount > 0) * (1 + rows.additional)
+    first = ~pd.Index(patient).duplicated()
+    for what, counts, most in (
+        ("doses", doses, MOST_DOSES),
+        ("samples", rows.sampled, MOST_SAMPLES),
+        ("bleeds", rows.bled, MOST_BLEEDS),
+    ):
+        many = first & (np.bincount(patient, counts) > most)[patient]
+        table.refuse(column, many, f"has patients with over {most:,} {what}", "Shorten their records.")
+    if not table.faults and max(doses.sum(), hours.sum() / DAY) > MOST_IN_ALL:
+        table.faults.append(f"It holds over {MOST_IN_ALL:,} days or doses. Split it by patient into several files.")
+
+
+def _record(rows: Rows, own: np.ndarray) -> Record:
+    """An event's order is its row's position in the table."""
+    dosed, sampled, bled = own[rows.amount[own] > 0], own[rows.sampled[own]], own[rows.bled[own]]
+    which, count = repeats(1 + rows.additional[dosed])
+    row, stated = dosed[which], count == 0
+    doses = Doses.of(
+        rows.time[row] + count * rows.interval[row],
+        rows.amount[row],
+        rows.duration[row],
+        interval=rows.interval[row] * (stated & (rows.steady[row] > 0)),
+        reset=stated & (rows.steady[row] == 1),
+        known=np.where(rows.planned[row], -np.inf, rows.time[row]),
+        order=np.where(stated, row, AFTER_ROWS),
+    )
+    samples = Samples(rows.time[sampled], rows.value[sampled], rows.below[sampled], 1.0 * sampled)
+    return Record(doses, samples, Bleeds(rows.time[bled], 1.0 * bled))
+
+
+def _checked(
+    table: Table, rows: Rows, population: Population, records: list[Record], lloq: float, notes: list[Warning]
+) -> list[Record]:
+    """Units are judged against the model. Samples that it cannot explain at all are left out."""
+    expected = [units.after_last_dose(population, record) for record in records]
+    units.check(table, rows.columns, population, records, expected)
+    undosed = [x == 0 for x in expected]
+    early = np.concatenate([take(record.samples, x) for record, x in zip(records, undosed, strict=True)], axis=1)
+    _, value, below, position = early
+    if not population.residual.sd_add and not population.typical.baseline and len(value):
+        notes.append(
+            DataWarning(
+                f"{len(value):,} samples before a patient's first dose are left out: the model predicts "
+                "exactly 0 for them, with no error."
+            )
+        )
+        return [one._replace(samples=take(one.samples, ~x)) for one, x in zip(records, undosed, strict=True)]
+    if len(high := position[(value > lloq + 3 * population.residual.sd_add + 5 * population.typical.baseline) & (below == 0)]):
+        notes.append(
+            DataWarning(
+                f"Samples before a patient's first dose show activity (rows {listing(table.frame.index[high.astype(int)].tolist())}). "
+                "The model takes it for measurement error. If it is left from earlier doses, add those."
+            )
+        )
+    return records
