@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from brjax.outcomes import Continuous
-from brjax.results.fit import Fit
+from brjax.results.fit import LatentFit
 
 
 def score(
-    fit: Fit, covariates: np.ndarray, concentrations: np.ndarray, rng: np.random.Generator
+    fit: LatentFit, covariates: np.ndarray, concentrations: np.ndarray, rng: np.random.Generator
 ) -> pd.DataFrame:
     """The columns of patients.csv for two arms, continuous and binary criteria, and clipping."""
     model, draws, single = fit.model, fit.spec.draws, np.float32

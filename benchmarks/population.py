@@ -18,6 +18,7 @@ from benchmarks import numpy_smaa
 from brjax.io.cohort import read_cohort
 from brjax.io.tables import Table
 from brjax.runtime import cores, on_cpu
+from brjax.workflows.score import open_latent_fit
 
 
 def _seconds(work: Callable[[], object], repeats: int = 7) -> float:
@@ -36,7 +37,7 @@ def run() -> dict[str, Any]:
     for category in (brjax.DataWarning, brjax.ModelWarning):
         warnings.simplefilter("ignore", category)
     study = brjax.simulate("creatine")
-    fit, trial = brjax.assess(study.spec, study.trial).fit, study.trial
+    fit, trial = open_latent_fit(brjax.assess(study.spec, study.trial)), study.trial
     cohort = read_cohort(Table(trial), fit.model, [], with_outcomes=False)
     concentrations = cohort.preferences.mean * cohort.preferences.confidence[:, None]
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from brjax.workflows.assess import assess as assess
     from brjax.workflows.demo import demo as demo
     from brjax.workflows.profile import profile as profile
+    from brjax.workflows.rerank import rerank as rerank
     from brjax.workflows.score import score as score
     from brjax.workflows.simulate import simulate as simulate
 
@@ -45,6 +46,7 @@ _MODULES = {
     "demo": "workflows.demo",
     "load": "io.stored",
     "profile": "workflows.profile",
+    "rerank": "workflows.rerank",
     "save": "io.stored",
     "score": "workflows.score",
     "simulate": "workflows.simulate",

@@ -65,13 +65,18 @@ def materialise(compute: Callable[[], T], index: Int[Array, ""]) -> T:
     return lax.cond(index >= 0, traced_once, lambda: jax.tree.map(jnp.zeros_like, shapes))
 
 
-def at_least(x: ArrayLike, floor: ArrayLike) -> Array:
+def namespace(*arrays: Any) -> Any:
+    """NumPy for arrays on the host, where each JAX operation would cost a compilation; otherwise JAX."""
+    return jnp if any(isinstance(x, jax.Array) for x in jax.tree.leaves(arrays)) else np
+
+
+def at_least(x: Any, floor: ArrayLike) -> Array:
     """`jnp.maximum` for a floor that is never NaN: one vector instruction instead of four."""
-    return jnp.where(jnp.less(x, floor), floor, x)
+    return namespace(x, floor).where(x < floor, floor, x)
 
 
-def at_most(x: ArrayLike, ceiling: ArrayLike) -> Array:
-    return jnp.where(jnp.greater(x, ceiling), ceiling, x)
+def at_most(x: Any, ceiling: ArrayLike) -> Array:
+    return namespace(x, ceiling).where(x > ceiling, ceiling, x)
 
 
 def to_numpy(tree: T) -> T:

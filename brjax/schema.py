@@ -20,8 +20,11 @@ def _label(value: Any) -> Any:
 
 Name = Annotated[str, Field(min_length=1)]
 Names = Annotated[list[Name], AfterValidator(_distinct)]
-Labels = Annotated[list[Annotated[Name, BeforeValidator(_label)]], AfterValidator(_distinct)]
+Label = Annotated[Name, BeforeValidator(_label)]
+Labels = Annotated[list[Label], AfterValidator(_distinct)]
 Number = Annotated[float, Field(strict=True)]
+Positive = Annotated[Number, Field(gt=0)]
+NotNegative = Annotated[Number, Field(ge=0)]
 Whole = Annotated[int, Field(strict=True)]
 
 

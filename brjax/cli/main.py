@@ -38,7 +38,7 @@ def demo(
 ) -> None:
     """Assess a bundled example, from its data to its report."""
     if list_demos:
-        typer.echo("\n".join(f"{key:10}{text}" for key, text in DEMOS.items()))
+        typer.echo("\n".join(f"{key:17}{text}" for key, text in DEMOS.items()))
         return
     with terminal.running() as progress:
         result = brjax.demo(name, out=out, progress=progress)
@@ -46,10 +46,28 @@ def demo(
 
 
 @app.command()
-def assess(spec: Annotated[Path, typer.Argument(help="The assessment's TOML file.")], out: Folder) -> None:
-    """Fit a trial, and rank its arms for the population and each patient."""
+def assess(
+    spec: Annotated[Path, typer.Argument(help="The assessment's TOML file, or an ADDIS workspace.")],
+    out: Folder,
+) -> None:
+    """Rank the arms for the population and, with a latent trait model, for each patient."""
     with terminal.running() as progress:
         result = brjax.assess(spec, out=out, progress=progress)
+    terminal.show(result, out)
+
+
+@app.command()
+def rerank(
+    fit: Annotated[Path, typer.Argument(help="The fit.nc that assess wrote.")],
+    preferences: Annotated[
+        Path, typer.Argument(help="A TOML file of the keys to change, or the edited spec.")
+    ],
+    out: Folder,
+    data: Annotated[Path | None, typer.Option(help="The trial's table, for patient-level results.")] = None,
+) -> None:
+    """Rank the arms of a stored fit under other preferences, without fitting again."""
+    with terminal.running() as progress:
+        result = brjax.rerank(fit, preferences, data, out=out, progress=progress)
     terminal.show(result, out)
 
 

@@ -64,15 +64,13 @@ def running() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def show(result: "Assessment", out: Path) -> None:
-    from brjax.report import tables
+    from brjax.report import patient_tables, tables, words
 
-    spec = result.fit.spec
-    print_tables(
-        spec.title,
-        spec.note,
-        [tables.effects(result), tables.ranks(result), tables.patients(result)],
-        f"{tables.verdict(result)}\n{tables.diagnostics(result)}\nReport: {out / 'report.html'}",
-    )
+    spec, contents = result.fit.spec, [tables.effects(result, brief=True), tables.ranks(result)]
+    contents += [] if result.patients is None else [patient_tables.patients(result)]
+    lines = [words.verdict(result), words.against_reference(result), *words.what_would_change_it(result)]
+    lines += [words.diagnostics(result), f"Report: {out / 'report.html'}"]
+    print_tables(spec.title, spec.note, contents, "\n".join(lines))
     finish(result.warnings, converged=result.converged)
 
 

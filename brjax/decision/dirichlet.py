@@ -22,7 +22,7 @@ _SCORES = np.linspace(-7.1, 7.1, 2841)
 
 # The smallest positive weight is exp(-60) of the largest: times any float32 difference in partial
 # values it is still above zero, so a criterion with a positive mean weight always breaks a tie.
-_LOG_FLOOR = -60.0
+LOG_FLOOR = -60.0
 
 
 @cache
@@ -106,7 +106,7 @@ class DirichletSampler(eqx.Module):
             return (
                 scale
                 * at_least(root * root * root, 1e-6)
-                * jnp.exp(at_least(log_uniform * inverse - peak[None], _LOG_FLOOR))
+                * jnp.exp(at_least(log_uniform * inverse - peak[None], LOG_FLOOR))
             )
 
         return materialise(gammas, index[0])

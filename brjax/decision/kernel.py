@@ -13,15 +13,16 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from brjax.decision.aggregation import ADDITIVE, Aggregation
 from brjax.runtime import materialise, matmul
 
 BLOCKS = 20
 """Consecutive stretches of draws whose spread gives the Monte Carlo error."""
 
-Values = Sequence[Float[Array, "member arm #draw #weight #patient"]]
+Values = Sequence[Float[Array, "arm #draw #weight #patient"]]
 Weights = Float[Array, "criterion #draw #weight #patient"]
 Evaluate = Callable[[Int[Array, " draw"]], tuple[Values, Weights]]
-"""From draw numbers to partial values, in groups of criteria, and weights that need not sum to 1."""
+"""From consecutive draw numbers to each criterion's partial values, and weights that need not sum to 1."""
 
 
 class Ranking(eqx.Module):
@@ -44,30 +45,30 @@ class Ranking(eqx.Module):
     block_utility_difference: Float[Array, "*patient block arm"]
 
 
-def _weighted_sum(terms: list[Float[Array, ""]], weights: list[Float[Array, ""]]) -> Float[Array, ""]:
-    return sum((w * t for w, t in zip(weights[1:], terms[1:], strict=True)), weights[0] * terms[0])
-
-
-def _weigh(terms: list[Array], weights: Weights) -> Float[Array, "arm draw weight patient"]:
-    """The weighted sum over criteria, mapped over arms, draws, weights and patients."""
+def _over_tile(function: Callable[..., Array], *values: list[Array], weights: Weights) -> Array:
+    """A function of one arm's values and one weight vector, mapped over arms, draws, weights and patients."""
+    terms = [term for one in values for term in one]
     tile = jnp.broadcast_shapes(weights.shape[1:], *(term.shape[1:] for term in terms))
-    over_arms = jax.vmap(jax.vmap(jax.vmap(jax.vmap(_weighted_sum))), in_axes=(0, None))
+    arms = max(map(len, terms))
+    over_arms = jax.vmap(jax.vmap(jax.vmap(jax.vmap(function))), in_axes=(*[0] * len(values), None))
     return over_arms(
-        [jnp.broadcast_to(term, term.shape[:1] + tile) for term in terms],
+        *([jnp.broadcast_to(term, (arms, *tile)) for term in one] for one in values),
         [jnp.broadcast_to(weight, tile) for weight in weights],
     )
 
 
-def utilities(values: Values, weights: Weights) -> tuple[Array, list[Array], Array]:
-    """Each arm's utility; for each arm, the leads of the later arms over it; and the weights' total.
-
-    Leads subtract before weighting, since a difference of totals rounds a small real lead to a tie.
-    """
-    total = sum(weights[1:], weights[0])[None]
-    criteria = [member for group in values for member in group]
-    arms = len(criteria[0])
-    leads = [_weigh([v[a + 1 :] - v[a : a + 1] for v in criteria], weights) / total for a in range(arms - 1)]
-    return _weigh(criteria, weights) / total, leads, total
+def utilities(
+    values: Values, weights: Weights, aggregation: Aggregation = ADDITIVE
+) -> tuple[Float[Array, "arm draw weight patient"], list[Array]]:
+    """Each arm's utility; and for each arm, the leads of the later arms over it."""
+    scaled = [aggregation.scale(one) for one in values]
+    leads = [
+        _over_tile(
+            aggregation.lead, [v[a + 1 :] for v in scaled], [v[a : a + 1] for v in scaled], weights=weights
+        )
+        for a in range(len(scaled[0]) - 1)
+    ]
+    return _over_tile(aggregation.utility, scaled, weights=weights), leads
 
 
 def _places(utility: Array, leads: list[Array]) -> tuple[list[list[Array]], list[Array]]:
@@ -96,10 +97,14 @@ def _rank_shares(beaten: Float[Array, "arm *tile"], utility: Array) -> Float[Arr
     return ((offset >= 0) & (offset < jnp.expand_dims(tied, 1))) * share[:, None]
 
 
-def _tile_means(evaluate: Evaluate, index: Array, share: Float[Array, " draw"]) -> dict[str, Array]:
+def _tile_means(
+    evaluate: Evaluate, aggregation: Aggregation, index: Array, share: Float[Array, " draw"]
+) -> dict[str, Array]:
     """One tile's statistics, each `[..., patient]`, as means in which draw i counts `share[i]`."""
     values, weights = evaluate(index)
-    utility, leads, total = materialise(lambda: utilities(values, weights), index[0])
+    utility, leads, total = materialise(
+        lambda: (*utilities(values, weights, aggregation), sum(weights[1:], weights[0])[None]), index[0]
+    )
     wins, beaten = _places(utility, leads)
     ranks = _rank_shares(materialise(lambda: jnp.stack(beaten), index[0]), utility)
     repeats = utility.shape[-2]
@@ -136,16 +141,22 @@ def block_edges(draws: int) -> Int[np.ndarray, " edge"]:
 
 
 def _layout(draws: int, tile: int) -> tuple[Int[np.ndarray, "block tile draw"], np.ndarray]:
-    """Draw numbers by block and tile, and which of them are real: padding repeats a draw."""
+    """Consecutive draw numbers by block and tile, and which of them count: tiles overlap at a block's end."""
     edges = block_edges(draws)
     longest = int(np.diff(edges).max())
     tiles = -(-longest // tile)
-    index = edges[:-1, None, None] + np.arange(tiles * -(-longest // tiles)).reshape(1, tiles, -1)
-    last = edges[1:, None, None] - 1
-    return np.minimum(index, last).astype(np.int32), index <= last
+    size = -(-longest // tiles)
+    first = edges[:-1, None, None] + size * np.arange(tiles)[:, None]
+    index = np.minimum(first, draws - size) + np.arange(size)
+    return index.astype(np.int32), (index >= first) & (index < edges[1:, None, None])
 
 
-def rank(evaluate: Evaluate, draws: int, *, tile: int) -> Ranking:
+def window(x: Array, index: Int[Array, " draw"], axis: int) -> Array:
+    """The draws `index` of `x`, as one copy instead of a gather. An axis of length 1 broadcasts."""
+    return x if x.shape[axis] == 1 else lax.dynamic_slice_in_dim(x, index[0], len(index), axis)
+
+
+def rank(evaluate: Evaluate, draws: int, *, tile: int, aggregation: Aggregation = ADDITIVE) -> Ranking:
     """Rank the arms in `draws` draws, `tile` at a time. The result has one patient axis.
 
     Memory is that of one tile. Under `jit`, fields of the result that go unused cost nothing.
@@ -154,7 +165,7 @@ def rank(evaluate: Evaluate, draws: int, *, tile: int) -> Ranking:
     counts = real.sum(-1)
     within_tile = real / np.maximum(counts, 1)[..., None]
     within_block = counts / counts.cumsum(-1)
-    tile_means = jax.jit(lambda index, share: _tile_means(evaluate, index, share))
+    tile_means = jax.jit(lambda index, share: _tile_means(evaluate, aggregation, index, share))
     shapes = tile_means.eval_shape(index[0, 0], within_tile[0, 0])
     dtype = shapes["utility"].dtype
 

@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PyTree
 
+from brjax.decision.aggregation import Aggregation, named
 from brjax.decision.kernel import BLOCKS, Ranking, Values, Weights, rank
 from brjax.errors import InputError
 from brjax.runtime import materialise, on_cpu, tile_cells
@@ -23,12 +24,14 @@ def smaa(
     weights: Float[ArrayLike, "*patient draw weight criterion"] | PerPatient,
     *,
     patients: PyTree | None = None,
+    aggregation: str = "additive",
 ) -> Ranking:
-    """Rank arms by additive utility, over every draw and each of that draw's weight vectors.
+    """Rank arms by utility, over every draw and each of that draw's weight vectors.
 
     `values` are partial values, higher being better. `weights` are non-negative and relative: each
     vector is divided by its sum. Leading patient axes broadcast, and so does a draw axis of length 1.
-    Tied arms share their ranks, and an arm with a NaN value comes last in that draw.
+    Tied arms share their ranks, and an arm with a NaN value comes last in that draw. `aggregation` is
+    "additive", "product" or "scale_loss", whose utility is minus the loss.
 
     Either argument may be a function from one patient's slice of `patients` (a pytree of arrays with a
     leading patient axis) to that patient's array. Only a tile of patients is then in memory at a time.
@@ -40,20 +43,22 @@ def smaa(
         if known.ndim and known.size and not (known.min() >= 0 and 0 < known.sum(-1).min() < np.inf):
             raise InputError("Weights must be finite and non-negative, with a positive sum in each vector.")
     values, weights = (x if callable(x) else jnp.asarray(x) for x in (values, weights))
-    return _smaa(values, weights, jax.tree.map(jnp.asarray, patients))
+    return _smaa(values, weights, jax.tree.map(jnp.asarray, patients), named(aggregation))
 
 
 def confidence_factors(
     values: Float[ArrayLike, "*patient draw arm criterion"],
     central_weights: Float[ArrayLike, "*patient arm criterion"],
+    *,
+    aggregation: str = "additive",
 ) -> Float[Array, "*patient arm"]:
     """The chance that each arm is best with the weights fixed at its own central weights."""
-    return _confidence_factors(jnp.asarray(values), jnp.asarray(central_weights))
+    return _confidence_factors(jnp.asarray(values), jnp.asarray(central_weights), named(aggregation))
 
 
 @jax.jit
-def _confidence_factors(values: Array, central_weights: Array) -> Array:
-    ranking = _smaa(values[..., None, :, :, :], central_weights[..., None, None, :], None)
+def _confidence_factors(values: Array, central_weights: Array, aggregation: Aggregation) -> Array:
+    ranking = _smaa(values[..., None, :, :, :], central_weights[..., None, None, :], None, aggregation)
     return jnp.diagonal(ranking.rank_acceptability[..., 0], axis1=-2, axis2=-1)
 
 
@@ -67,7 +72,9 @@ def _shape(source: Array | PerPatient, patients: PyTree, name: str, axes: str) -
 
 
 @eqx.filter_jit
-def _smaa(values: Array | PerPatient, weights: Array | PerPatient, patients: PyTree) -> Ranking:
+def _smaa(
+    values: Array | PerPatient, weights: Array | PerPatient, patients: PyTree, aggregation: Aggregation
+) -> Ranking:
     v = _shape(values, patients, "values", "draw, arm, criterion")
     w = _shape(weights, patients, "weights", "draw, weight, criterion")
     clash = any(a != b and 1 not in (a, b) for a, b in zip(v[-3::-1], w[-3::-1], strict=False))
@@ -101,9 +108,9 @@ def _smaa(values: Array | PerPatient, weights: Array | PerPatient, patients: PyT
 
         def evaluate(index: Array) -> tuple[Values, Weights]:
             tile = materialise(lambda: (values_at(index), weights_at(index).swapaxes(1, 2)), index[0])
-            return [tile[0][:, :, :, None]], tile[1]
+            return list(tile[0][:, :, :, None]), tile[1]
 
-        return rank(evaluate, draws, tile=max(1, cells // (size * w[-2])))
+        return rank(evaluate, draws, tile=max(1, cells // (size * w[-2])), aggregation=aggregation)
 
     rows = jnp.minimum(jnp.arange(-(-count // size) * size), count - 1).reshape(-1, size)
     tiles = lax.map(rank_tile, rows)

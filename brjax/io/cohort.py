@@ -44,27 +44,14 @@ class Cohort:
         )
 
 
-def _arms_and_outcomes(table: Table, spec: Spec) -> tuple[np.ndarray, dict[str, Measured]]:
-    arm = table.positions(spec.data.arm, spec.arms, "the spec's arms", missing=())
-    return arm, {name: outcomes.read(table, criterion) for name, criterion in spec.criteria.items()}
-
-
 def read_trial(table: Table, spec: Spec, notes: list[Warning]) -> tuple[Model, Cohort]:
     """The model's coding and units, learnt from the trial, and the trial in them."""
     table.require(spec.columns(with_outcomes=True))
     table.ids(spec.data.id)
-    arm, measured = _arms_and_outcomes(table, spec)
+    arm, measured = outcomes.read_all(table, spec)
     coding = covariates.learn(table, spec)
     table.check()
-    sizes = np.bincount(arm, minlength=len(spec.arms)).tolist()
-    table.faults += [
-        f"Arm {a!r} has no patients. Remove it from arms."
-        for a, n in zip(spec.arms, sizes, strict=True)
-        if not n
-    ]
-    for name, criterion in spec.criteria.items():
-        outcomes.check_informative(table, name, criterion, measured[name], spec.arms, arm)
-    table.check()
+    sizes = outcomes.check_arms(table, spec, arm, measured)
     fitted = {
         name: OUTCOMES[c.type].from_data(measured[name].columns, dict(c)) for name, c in spec.criteria.items()
     }
@@ -85,8 +72,8 @@ def read_cohort(table: Table, model: Model, notes: list[Warning], *, with_outcom
     spec = model.spec
     table.require(spec.columns(with_outcomes=with_outcomes))
     ids, x = table.ids(spec.data.id), covariates.encode(table, model.covariates, notes)
-    arm, measured = _arms_and_outcomes(table, spec) if with_outcomes else (None, {})
-    wishes = preferences.read(table, spec, model.criteria, notes)
+    arm, measured = outcomes.read_all(table, spec) if with_outcomes else (None, {})
+    wishes = preferences.read(table, model, notes)
     table.check()
     return Cohort(ids, x, wishes, arm, None if arm is None else _observations(model, x, arm, measured))
 

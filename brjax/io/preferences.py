@@ -7,24 +7,23 @@ from jaxtyping import Float
 
 from brjax.errors import DataWarning, listing
 from brjax.io.tables import Table
-from brjax.spec import Spec
+from brjax.results.model import Model
 
 
 class Preferences(NamedTuple):
-    """Mean weights that sum to 1, and confidences; one row if all patients share the spec's."""
+    """Mean weights that sum to 1, and confidences; one row if all patients share the spec's.
+
+    A confidence of 0 stands for the spec's constrained weights.
+    """
 
     mean: Float[np.ndarray, "#patient criterion"]
     confidence: Float[np.ndarray, " #patient"]
 
 
-def from_spec(spec: Spec, criteria: list[str]) -> Preferences:
-    mean, confidence = spec.preferences
-    return Preferences(np.array([[mean[name] for name in criteria]]), np.array([confidence]))
-
-
-def read(table: Table, spec: Spec, criteria: list[str], notes: list[Warning]) -> Preferences:
+def read(table: Table, model: Model, notes: list[Warning]) -> Preferences:
     """Whatever a patient leaves blank is the spec's."""
-    mean, confidence = from_spec(spec, criteria)
+    spec, criteria = model.spec, model.criteria
+    mean, confidence = model.weights.mean[None], np.array([model.weights.confidence])
     columns = [f"weight_{name}" for name in criteria]
     measured = {name.casefold() for name in spec.columns(with_outcomes=True)}
     own_weights = any(column in table and column.casefold() not in measured for column in columns)

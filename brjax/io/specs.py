@@ -1,23 +1,27 @@
 """Reading a spec, or other settings, from TOML or from Python objects."""
 
+import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from brjax.errors import InputError, suggest
+from brjax.io import addis
 from brjax.outcomes import OUTCOMES
-from brjax.schema import Section
 from brjax.spec import Spec
 
-S = TypeVar("S", bound=Section)
+S = TypeVar("S", bound=BaseModel)
 SpecSource = str | PathLike[str] | Mapping[str, Any] | Spec
 
 
 def read_spec(source: SpecSource) -> tuple[Spec, Path | None]:
+    if isinstance(source, str | PathLike) and (path := Path(source)).suffix.lower() == ".json":
+        workspace = validate(_parse(path, "workspace", json.loads, "JSON"), addis.Workspace, str(path))
+        return validate(addis.as_spec(workspace, str(path)), Spec, f"{path}, read as a spec"), path
     return read_settings(source, Spec, "spec")
 
 
@@ -25,18 +29,24 @@ def read_settings(
     source: str | PathLike[str] | Mapping[str, Any] | S, schema: type[S], what: str
 ) -> tuple[S, Path | None]:
     """The checked settings, and their TOML file if they came from one. `what` names them in messages."""
-    if isinstance(source, Section):
+    if isinstance(source, BaseModel):
         return source, None
     if isinstance(source, Mapping):
         return validate(dict(source), schema, f"The {what}"), None
-    path = Path(source)
+    return validate(read_toml(Path(source), what), schema, str(source)), Path(source)
+
+
+def read_toml(path: Path, what: str) -> dict[str, Any]:
+    return _parse(path, what, tomllib.loads, "TOML")
+
+
+def _parse(path: Path, what: str, loads: Callable[[str], Any], language: str) -> Any:
     try:
-        given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"The {what} {path} cannot be read: {error.strerror}.") from None
-    except ValueError as error:
-        raise InputError(f"The {what} {path} is not valid UTF-8 TOML: {error}.") from None
-    return validate(given, schema, str(path)), path
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The {what} {path} is not valid UTF-8 {language}: {error}.") from None
 
 
 def validate(given: dict[str, Any], schema: type[S], name: str) -> S:
@@ -50,7 +60,7 @@ def validate(given: dict[str, Any], schema: type[S], name: str) -> S:
 
 def _explain(fault: Mapping[str, Any]) -> str:
     place = list(fault["loc"])
-    if place[:1] == ["criteria"]:
+    if place[:1] == ["criteria"] and place[2:3] and place[2] in OUTCOMES:
         del place[2:3]  # pydantic inserts the criterion's type
     match fault["type"]:
         case "value_error":

@@ -17,12 +17,13 @@ from brjax.io.output import publish
 from brjax.latent.structure import Parameters
 from brjax.outcomes import OUTCOMES
 from brjax.results.coding import Categorical, Numeric
-from brjax.results.fit import Fit
+from brjax.results.fit import Fit, LatentFit, PerArmFit
 from brjax.results.model import ROLES, Model
 from brjax.spec import Spec
 
-FORMAT = 1
-_DRAW = ("chain", "draw")
+FORMAT = 2
+"""Format 1 is the same for a latent trait model, but for its spec's fewer keys and no `cautions`."""
+_DRAW, _BY_ARM = ("chain", "draw"), ("arm", "criterion")
 
 
 def save(fit: Fit, path: str | PathLike[str]) -> None:
@@ -77,9 +78,52 @@ def _extra_labels(model: Model, names: list[str]) -> list[str]:
 
 
 def _to_tree(fit: Fit) -> xr.DataTree:
+    counted = {axis: np.arange(size) for axis, size in zip(_DRAW, fit.effects.shape, strict=False)}
+    population = xr.Dataset(
+        {
+            "effect": ((*_DRAW, *_BY_ARM), fit.effects),
+            "observed": (_BY_ARM, fit.observed),
+            "worst": ("criterion", fit.ranges[0]),
+            "best": ("criterion", fit.ranges[1]),
+        },
+        counted | {"criterion": fit.criteria, "arm": fit.spec.arms},
+    )
+    header: dict[str, Any] = {
+        "spec": fit.spec.as_json(),
+        "diagnostics": fit.diagnostics and dataclasses.asdict(fit.diagnostics),
+        "failures": fit.failures,
+        "provenance": fit.provenance,
+        "cautions": fit.cautions,
+    }
+    if isinstance(fit, LatentFit):
+        model = fit.model
+        header |= {
+            "covariates": [dataclasses.asdict(covariate) for covariate in model.covariates],
+            "outcomes": {name: dataclasses.asdict(outcome) for name, outcome in model.outcomes.items()},
+            "arm_sizes": model.arm_sizes,
+            "grid": fit.grid._asdict(),
+            "quadrature_error": fit.quadrature_error,
+        }
+        groups = {
+            "posterior": _latent_posterior(fit).assign_coords(counted),
+            "sample_stats": xr.Dataset({name: (_DRAW, x) for name, x in fit.statistics.items()}, counted),
+            "population": population,
+        }
+    else:
+        assert isinstance(fit, PerArmFit)
+        constants = population.drop_dims(_DRAW)
+        groups = {
+            "posterior": population[["effect"]],
+            "population": constants.assign(
+                missing=(_BY_ARM, fit.missing), follow_up=(_BY_ARM, fit.follow_up)
+            ),
+        }
+    root = xr.Dataset(attrs={"brjax_format": FORMAT, "brjax": json.dumps(header, default=np.ndarray.tolist)})
+    return xr.DataTree.from_dict({"/": root, **groups})
+
+
+def _latent_posterior(fit: LatentFit) -> xr.Dataset:
     model, draws = fit.model, fit.parameters
-    counted = {"chain": np.arange(draws.rho.shape[0]), "draw": np.arange(draws.rho.shape[1])}
-    named = {"criterion": model.criteria, "arm": fit.spec.arms}
     extras = np.concatenate([x.reshape(*draws.rho.shape, -1) for x in draws.extras], axis=-1)
     posterior = xr.Dataset(
         {
@@ -88,43 +132,45 @@ def _to_tree(fit: Fit) -> xr.DataTree:
             "loading": ((*_DRAW, "criterion", "trait"), draws.loadings),
             "rho": (_DRAW, draws.rho),
         },
-        {**counted, "criterion": model.criteria, "term": model.terms, "trait": list(ROLES)},
+        {"criterion": model.criteria, "term": model.terms, "trait": list(ROLES)},
     )
     if extras.size:
-        posterior["own"] = xr.DataArray(
-            extras, {**counted, "parameter": _extra_labels(model, model.criteria)}
-        )
-    population = {
-        "effect": ((*_DRAW, "arm", "criterion"), fit.effects),
-        "observed": (("arm", "criterion"), fit.observed),
-        "worst": ("criterion", fit.ranges[0]),
-        "best": ("criterion", fit.ranges[1]),
-    }
-    header = {
-        "spec": fit.spec.model_dump(mode="json", exclude_none=True),
-        "covariates": [dataclasses.asdict(covariate) for covariate in model.covariates],
-        "outcomes": {name: dataclasses.asdict(outcome) for name, outcome in model.outcomes.items()},
-        "arm_sizes": model.arm_sizes,
-        "grid": fit.grid._asdict(),
-        "diagnostics": dataclasses.asdict(fit.diagnostics),
-        "quadrature_error": fit.quadrature_error,
-        "failures": fit.failures,
-        "provenance": fit.provenance,
-    }
-    groups = {
-        "/": xr.Dataset(
-            attrs={"brjax_format": FORMAT, "brjax": json.dumps(header, default=np.ndarray.tolist)}
-        ),
-        "posterior": posterior,
-        "sample_stats": xr.Dataset({name: (_DRAW, x) for name, x in fit.statistics.items()}, counted),
-        "population": xr.Dataset(population, counted | named),
-    }
-    return xr.DataTree.from_dict(groups)
+        labels = {"parameter": _extra_labels(model, model.criteria)}
+        posterior["own"] = xr.DataArray(extras, labels, (*_DRAW, "parameter"))
+    return posterior
 
 
 def _from_tree(tree: xr.DataTree) -> Fit:
     header: dict[str, Any] = json.loads(tree.attrs["brjax"])
     spec = Spec.model_validate(header["spec"])
+    model = _latent_model(spec, header) if spec.model.kind == "latent_trait" else None
+    posterior, population = (
+        tree[group].to_dataset().sel(criterion=model.criteria if model else list(spec.criteria))
+        for group in ("posterior", "population")
+    )
+    common: dict[str, Any] = {
+        "effects": (population if model else posterior)["effect"].to_numpy(),
+        "ranges": np.stack([population["worst"], population["best"]]),
+        "observed": population["observed"].to_numpy(),
+        "diagnostics": header["diagnostics"] and Diagnostics(**header["diagnostics"]),
+        "failures": header["failures"],
+        "provenance": header["provenance"],
+        "cautions": header.get("cautions", []),
+    }
+    if model is None:
+        missing, follow_up = (population[name].to_numpy() for name in ("missing", "follow_up"))
+        return PerArmFit(settings=spec, unobserved=missing, follow_up=follow_up, **common)
+    return LatentFit(
+        model=model,
+        parameters=_latent_parameters(model, posterior),
+        statistics={str(name): x.to_numpy() for name, x in tree["sample_stats"].data_vars.items()},
+        grid=Grid(**header["grid"]),
+        quadrature_error=header["quadrature_error"],
+        **common,
+    )
+
+
+def _latent_model(spec: Spec, header: dict[str, Any]) -> Model:
     outcomes = {
         name: OUTCOMES[spec.criteria[name].type](
             **{k: v if isinstance(v, str) else np.asarray(v) for k, v in fields.items()}
@@ -132,34 +178,18 @@ def _from_tree(tree: xr.DataTree) -> Fit:
         for name, fields in header["outcomes"].items()
     }
     covariates = [Categorical(**one) if "levels" in one else Numeric(**one) for one in header["covariates"]]
-    model = Model(spec, covariates, outcomes, header["arm_sizes"])
-    posterior, population = (
-        tree[group].to_dataset().sel(criterion=model.criteria) for group in ("posterior", "population")
+    return Model(spec, covariates, outcomes, header["arm_sizes"])
+
+
+def _latent_parameters(model: Model, posterior: xr.Dataset) -> Parameters:
+    intercept, slopes, loadings, rho = (
+        posterior[name].to_numpy() for name in ("intercept", "slope", "loading", "rho")
     )
-    rho = posterior["rho"].to_numpy()
 
     def extras(names: list[str]) -> np.ndarray:
         labels = _extra_labels(model, names)
         flat = posterior["own"].sel(parameter=labels).to_numpy() if labels else np.empty(0)
         return flat.reshape(*rho.shape, len(names), len(labels) // len(names))
 
-    intercept, slopes, loadings = (posterior[name].to_numpy() for name in ("intercept", "slope", "loading"))
-    return Fit(
-        model=model,
-        parameters=Parameters(
-            intercept,
-            slopes,
-            loadings,
-            rho,
-            tuple(extras(model.criteria[g.rows]) for g in model.structure.groups),
-        ),
-        statistics={str(name): x.to_numpy() for name, x in tree["sample_stats"].data_vars.items()},
-        effects=population["effect"].to_numpy(),
-        ranges=np.stack([population["worst"], population["best"]]),
-        observed=population["observed"].to_numpy(),
-        grid=Grid(**header["grid"]),
-        diagnostics=Diagnostics(**header["diagnostics"]),
-        quadrature_error=header["quadrature_error"],
-        failures=header["failures"],
-        provenance=header["provenance"],
-    )
+    own = tuple(extras(model.criteria[group.rows]) for group in model.structure.groups)
+    return Parameters(intercept, slopes, loadings, rho, own)

@@ -45,9 +45,9 @@ def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
 class Table:
     """A patient table. Readers of columns note faults and carry on; `check` raises them together."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, unnamed: str = "The patient table") -> None:
         self.path = None if isinstance(source, pd.DataFrame) else Path(source)
-        self.name = str(self.path or "The patient table")
+        self.name = str(self.path or unnamed)
         self.faults: list[str] = []
         try:
             frame = _read(self.path) if self.path else _numbered(source)

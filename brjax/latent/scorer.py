@@ -1,18 +1,17 @@
 """Ranking the arms for each patient: predictions and weights, made tile by tile inside the kernel."""
 
 from functools import partial
-from operator import itemgetter
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from brjax.decision.aggregation import Aggregation
 from brjax.decision.dirichlet import Concentration, DirichletSampler
-from brjax.decision.kernel import Ranking, Values, Weights, rank, utilities
-from brjax.decision.values import Linear
+from brjax.decision.kernel import Ranking, Values, Weights, rank, utilities, window
+from brjax.decision.values import ValueFunctions
 from brjax.latent.prediction import Predictor, Traits
-from brjax.runtime import Held, tile_cells
+from brjax.runtime import Held, materialise, tile_cells
 
 
 class Patients(eqx.Module):
@@ -28,28 +27,34 @@ class Scorer(eqx.Module):
     """All that a patient's result depends on, apart from the patient."""
 
     predictor: Predictor
-    value: Linear
+    value: ValueFunctions
+    aggregation: Aggregation
     sampler: DirichletSampler
+    constrained: Float[Held, "criterion draw weight"] | None = None
+    """Weights that no Dirichlet describes, for patients whose confidence is 0."""
 
     def __call__(self, patients: Patients) -> Ranking:
         draws, repeats = self.sampler.log_uniform.shape[:2]
         concentration = Concentration.of(patients.mean_weights, patients.confidence)
         tile = max(1, tile_cells() // (repeats * patients.covariates.shape[1]))
-        return rank(partial(self._evaluate, patients, concentration), draws, tile=tile)
+        return rank(
+            partial(self._evaluate, patients, concentration), draws, tile=tile, aggregation=self.aggregation
+        )
 
     def differences(self, patients: Patients) -> Float[Array, "patient draw arm"]:
         """Every draw of the later arms' utility differences from the first. For a few patients only."""
         concentration = Concentration.of(patients.mean_weights, patients.confidence)
         index = jnp.arange(len(self.sampler.log_uniform))
-        lead = utilities(*self._evaluate(patients, concentration, index))[1][0]
+        lead = utilities(*self._evaluate(patients, concentration, index), self.aggregation)[1][0]
         return lead.reshape(len(lead), -1, lead.shape[-1]).T
 
     def _evaluate(
         self, patients: Patients, concentration: Concentration, index: Int[Array, " draw"]
     ) -> tuple[Values, Weights]:
         groups = self.predictor(index, patients.covariates, patients.traits)
-        values = [
-            jax.tree.map(itemgetter(group.rows), self.value)(criteria)
-            for group, criteria in zip(self.predictor.structure.groups, groups, strict=True)
-        ]
-        return values, self.sampler.tile(concentration, index)
+        values = self.value(criterion for group in groups for criterion in group)
+        weights = self.sampler.tile(concentration, index)
+        if self.constrained is None:
+            return values, weights
+        shared = materialise(lambda: window(jnp.asarray(self.constrained), index, 1), index[0])
+        return values, jnp.where(patients.confidence[None, None, None] > 0, weights, shared[..., None])

@@ -9,7 +9,8 @@ from jaxtyping import Array
 
 from brjax.outcomes.base import Columns, Outcome, Prior, exp_sum
 from brjax.outcomes.priors import LOCATION_SD, VAGUE_SD, ordered_normal
-from brjax.runtime import at_least, at_most, matmul
+from brjax.outcomes.survival import summarise, totals
+from brjax.runtime import matmul
 
 _LOG_MEDIAN = -0.4
 """Averaging over the traits pulls a log cumulative hazard towards about this value."""
@@ -37,7 +38,7 @@ class TimeToEvent(Outcome):
         intervals = options.get("intervals") or int(np.clip(np.ceil(np.cbrt(event.sum())), 1, 8))
         inner = np.quantile(time[event], np.arange(1, intervals) / intervals, method="inverted_cdf")
         edges = np.unique([0.0, *inner, 1.0])
-        exposure, events = np.split(_by_interval(edges, np.sort(time), event[np.argsort(time)]).sum(1), 2)
+        events, exposure = totals(edges, np.sort(time), event[np.argsort(time)])
         pooled = np.log(np.cumsum((events + 0.5) / exposure * np.diff(edges)))
         horizon = (options.get("horizon") or follow_up) / follow_up
         return cls(edges, pooled, np.asarray(follow_up), np.asarray(horizon), options["summary"])
@@ -61,18 +62,8 @@ class TimeToEvent(Outcome):
         return at_event - matmul(extra, exposure)[None] * jnp.exp(eta)
 
     def mean(self, eta: Array, shift: Array, extra: Array) -> Array:
-        frailty = exp_sum(eta, shift)
         spans = jnp.diff(jnp.minimum(self.edges, self.horizon))
-        before = jnp.zeros_like(extra[0])  # the baseline's cumulative hazard
-        total = jnp.zeros_like(frailty)
-        for span, hazard in zip(spans, extra, strict=True):
-            rate = at_least(hazard * frailty, 1e-20)
-            if self.summary == "median":
-                total += at_most(at_least((np.log(2).item() - before * frailty) / rate, 0), span)
-            elif self.summary == "restricted_mean":
-                total -= jnp.exp(-before * frailty) * jnp.expm1(-rate * span) / rate
-            before += hazard * span
-        return jnp.exp(-before * frailty) if self.summary == "survival" else total
+        return summarise(extra, spans, self.summary, exp_sum(eta, shift))
 
     def units(self) -> tuple[float, float]:
         return 0.0, 1.0 if self.summary == "survival" else float(self.follow_up)

@@ -9,10 +9,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from brjax.report.figures import svg
+from brjax.report.figures import Plot, svg
 
 
-def _image(plot: Callable[..., Figure], subject: object) -> str:
+def _image(plot: Callable[..., Figure] | Plot, subject: object) -> str:
+    plot = plot.figure if isinstance(plot, Plot) else plot
     return "data:image/svg+xml;base64," + base64.b64encode(svg(partial(plot, subject))).decode()
 
 

@@ -1,198 +1,183 @@
-"""The tables of an assessment as plain text, for the terminal and the report alike."""
+"""The tables of the evidence and of the population's choice, for the terminal and the report alike."""
 
 from typing import Any
 
 from brjax.report.text import TextTable, chance, decimals, estimate
 from brjax.results.assessment import Assessment
+from brjax.results.fit import LatentFit
+from brjax.spec import Spec
+from brjax.spec.values import Value
 
 
-def is_probability(criterion: Any) -> bool:
-    return criterion.type == "binary" or getattr(criterion, "summary", None) == "survival"
+def labelled(spec: Spec, name: str) -> str:
+    unit = spec.criteria[name].unit
+    return f"{spec.labels[name]} ({unit})" if unit else spec.labels[name]
 
 
-def effects(result: Assessment) -> TextTable:
+def on_scale(result: Assessment, name: str, x: float) -> str:
+    """One value of a criterion, to the precision that its range calls for."""
+    if result.fit.spec.criteria[name].is_probability:
+        return f"{100 * x:z.3g}%"
+    ends = result.summary["ranges"][name]
+    return f"{round(x, decimals(abs(ends['best'] - ends['worst']) / 10)):z.12g}"
+
+
+def _estimates(result: Assessment, name: str, intervals: list[dict[str, float]]) -> list[str]:
+    """A row's intervals to the same precision. An exact value has none."""
+    percent = result.fit.spec.criteria[name].is_probability
+    widths = [width for one in intervals if (width := one["upper"] - one["lower"]) > 0]
+    places = decimals((100 if percent else 1) * min(widths, default=0))
+    return [
+        estimate(one, percent=percent, places=places) if one["sd"] else on_scale(result, name, one["mean"])
+        for one in intervals
+    ]
+
+
+def _denominator(one: dict[str, Any]) -> str:
+    missing = f", {one['missing']:,} missing" if one["missing"] else ""
+    return "" if one["n"] is None else f"\nn = {one['n']:,}{missing}"
+
+
+def effects(result: Assessment, *, brief: bool = False) -> TextTable:
     spec, rows = result.fit.spec, []
     for name, arms in result.summary["effects"].items():
-        percent = is_probability(spec.criteria[name])
-        places = decimals((100 if percent else 1) * min(one["upper"] - one["lower"] for one in arms.values()))
+        cells, ends = _estimates(result, name, list(arms.values())), result.summary["ranges"][name]
+        if not brief:
+            cells = [cell + _denominator(one) for cell, one in zip(cells, arms.values(), strict=True)]
+            cells.append(f"{on_scale(result, name, ends['worst'])} to {on_scale(result, name, ends['best'])}")
+        rows.append([labelled(spec, name), *cells])
+    averaged = ", averaged over the trial's patients" if isinstance(result.fit, LatentFit) else ""
+    header = ["Criterion", *spec.arms] + ["Worst to best"] * (not brief)
+    return TextTable("Effects", header, rows, f"Posterior means with 95% intervals{averaged}.")
+
+
+def _needed(one: dict[str, Any]) -> str:
+    def count(x: float | None) -> str:
+        return "∞" if x is None or x > 1e6 else f"{x:,.1f}" if x < 10 else f"{x:,.0f}"
+
+    if not (one["to_treat"] or one["to_harm"]):
+        return ""
+    point = f"\n{'NNT' if one['kind'] == 'treat' else 'NNH'} {count(one['estimate'])}"
+    if one["to_treat"] and one["to_harm"]:
+        return f"{point} (NNT {count(one['to_treat'][0])} to ∞ to NNH {count(one['to_harm'][0])})"
+    return f"{point} ({' to '.join(map(count, one['to_treat'] or one['to_harm']))})"
+
+
+def differences(result: Assessment) -> TextTable:
+    spec, needed, rows = result.fit.spec, result.summary["numbers_needed"], []
+    for name, arms in result.summary["differences"].items():
+        cells = zip(_estimates(result, name, list(arms.values())), arms, strict=True)
         rows.append(
-            [spec.labels[name], *(estimate(one, percent=percent, places=places) for one in arms.values())]
+            [
+                labelled(spec, name),
+                *(x + (_needed(needed[name][arm]) if name in needed else "") for x, arm in cells),
+            ]
         )
-    header = [f"{arm} (n = {n:,})" for arm, n in zip(spec.arms, result.fit.model.arm_sizes, strict=True)]
-    return TextTable(
-        "Effects",
-        ["Criterion", *header],
-        rows,
-        "Posterior means with 95% intervals, averaged over the trial's patients.",
+    note = "Means with 95% intervals." + bool(needed) * (
+        " Percentages are absolute differences. NNT and NNH are the numbers to treat for one more patient to "
+        "benefit or be harmed; where the difference may be zero, the interval runs through infinity."
     )
+    return TextTable(f"Differences from {spec.arms[0]}", ["Criterion", *spec.arms[1:]], rows, note)
+
+
+def utility_estimate(one: dict[str, Any]) -> str:
+    if None in one.values():
+        return "undefined"
+    return estimate(one) if one["sd"] else f"{one['mean']:z.3f}"
+
+
+def _loss(one: dict[str, Any]) -> str:
+    median, lower, upper = (
+        "∞" if one[key] is None else f"{one[key]:.2f}" for key in ("median", "lower", "upper")
+    )
+    return f"{median} ({lower} to {upper}); {one['infinite_share']:.1%} infinite"
 
 
 def ranks(result: Assessment) -> TextTable:
     content, arms = result.summary, result.fit.spec.arms
+    if content["loss"]:
+        extra = {"Loss: median (95%)": list(map(_loss, content["loss"].values()))}
+    else:
+        later = list(content["utility_difference"].values())[1:]
+        extra = {
+            "Utility": list(map(utility_estimate, content["utility"].values())),
+            "Utility difference": ["reference", *map(utility_estimate, later)],
+        }
     rows = [
-        [
-            arm,
-            *map(chance, shares),
-            "reference" if arm == arms[0] else estimate(content["utility_difference"][arm]),
-        ]
-        for arm, shares in content["rank_acceptability"].items()
+        [arm, *map(chance, shares), *cells]
+        for (arm, shares), *cells in zip(content["rank_acceptability"].items(), *extra.values(), strict=True)
     ]
     note = (
         f"For the population, from {content['draws']:,} draws; Monte Carlo error up to "
         f"{content['diagnostics']['monte_carlo_error']:.1%}."
     )
     return TextTable(
-        "Rank acceptabilities",
-        ["Arm", *(f"Rank {r + 1}" for r in range(len(arms))), "Utility difference"],
-        rows,
-        note,
+        "Rank acceptabilities", ["Arm", *(f"Rank {r + 1}" for r in range(len(arms))), *extra], rows, note
     )
 
 
-def patients(result: Assessment) -> TextTable:
-    content = result.summary["patients"]
+def pairwise(result: Assessment) -> TextTable:
+    table = result.summary["pairwise"]
+    rows = [[a, *("" if a == b else chance(x) for b, x in row.items())] for a, row in table.items()]
+    note = "The chance that the row's arm is better than the column's."
+    return TextTable("Head to head", ["Arm", *table], rows if len(table) > 2 else [], note)
+
+
+def central_weights(result: Assessment) -> TextTable:
+    content, spec = result.summary, result.fit.spec
     rows = [
-        [
-            arm,
-            f"{one['best_for']:,} ({one['best_for'] / content['n']:.0%})",
-            *(f"{one['first_rank'][key]:.1%}" for key in ("mean", "sd", "median")),
-        ]
-        for arm, one in content["arms"].items()
+        [label, *(f"{w[name]:.0%}" if w else "-" for w in content["central_weights"].values())]
+        for name, label in spec.labels.items()
     ]
-    compared = (
-        "expected outcomes"
-        if result.summary["prediction"] == "expected"
-        else "outcomes with their residual noise"
-    )
-    weights = "their own weights" if content["own_preferences"] else "the spec's weights"
-    note = (
-        f'Patients are compared on their {compared} (prediction = "{result.summary["prediction"]}"), with '
-        f"{weights}."
-    )
-    return TextTable(
-        "Patient by patient",
-        ["Arm", "Most likely best for", "Chance of being best: mean", "SD", "Median"],
-        rows,
-        note,
-    )
+    factors = ("never best" if x is None else chance(x) for x in content["confidence_factors"].values())
+    rows.append(["Chance of being best with these weights", *factors])
+    note = "The mean weights in the draws that each arm wins, and its confidence factor."
+    shown = rows if content["weights"]["kind"] != "fixed" else []
+    return TextTable("Who would choose each arm", ["Criterion", *spec.arms], shown, note)
 
 
-def winners(result: Assessment) -> TextTable:
-    content = result.summary["patients"]
-    groups = {f"All patients (n = {content['n']:,})": content["covariates"]}
-    groups |= {
-        f"{arm} best (n = {one['best_for']:,})": one["covariates"]
-        for arm, one in content["arms"].items()
-        if one["best_for"]
-    }
-    rows = []
-    for name, overall in content["covariates"].items():
-        own = [group[name] for group in groups.values()]
-        if "levels" in overall:
-            rows += [
-                [f"{name}: {level or 'missing'}", *(f"{one['levels'][level]:.0%}" for one in own)]
-                for level in overall["levels"]
-            ]
-        else:
-            places = decimals(overall["sd"] / 2)
-            cells = [
-                ["-" if one[key] is None else f"{one[key]:.{places}f}" for key in ("mean", "sd")]
-                for one in own
-            ]
-            rows.append([name, *(f"{mean} ({sd})" for mean, sd in cells)])
-    note = (
-        "Mean (SD) or share, by the arm most likely to be best. This describes the ranking; it is no "
-        "test of a subgroup effect."
-    )
-    return TextTable("Who the patients are", ["Covariate", *groups], rows, note)
+def shape_name(value: Value) -> str:
+    given = ", ".join(f"{key} = {x:g}" for key in ("u50", "delta", "u0") if (x := getattr(value, key)))
+    given += ", not rescaled" * (value.rescale is False)
+    return value.name or (f"{value.shape} ({given})" if given else value.shape)
+
+
+def weights_in_words(result: Assessment) -> str:
+    weights = result.summary["weights"]
+    text = {
+        "none": "No weights were stated, so all weights are equally likely.",
+        "fixed": "Weights are fixed.",
+        "dirichlet": f"Weights are Dirichlet with confidence {weights['confidence'] or 0:g}.",
+        "constrained": "All weights that meet the stated orders, bounds and ratios are equally likely.",
+    }[weights["kind"]]
+    if "ahp" in weights:
+        ratio = weights["ahp"]["consistency_ratio"]
+        text += f" They come from pairwise comparisons with a consistency ratio of {ratio:.2f}."
+    return text
 
 
 def preferences(result: Assessment) -> TextTable:
     spec, content, rows = result.fit.spec, result.summary, []
+    with_patients = content.get("patients") is not None
     for name, one in content["ranges"].items():
-        percent = is_probability(spec.criteria[name])
-        places = decimals(abs(one["best"] - one["worst"]) / 10)
-        worst, best = (
-            f"{100 * x:.3g}%" if percent else f"{round(x, places):g}" for x in (one["worst"], one["best"])
-        )
-        observed = " / ".join(f"{arm['n']:,}" for arm in content["effects"][name].values())
-        outside = f"{one['population_draws_outside']:.0%} / {one['patient_draws_outside']:.0%}"
-        weight, source = (
-            f"{content['weights']['mean'][name]:.1%}",
-            "stated" if one["stated"] else "predictions",
-        )
+        weight, spread = content["weights"]["mean"][name], content["weights"]["intervals"][name]
+        outside = [one["population_draws_outside"], *[one.get("patient_draws_outside")] * with_patients]
         rows.append(
-            [spec.labels[name], spec.criteria[name].role, weight, worst, best, source, outside, observed]
+            [
+                labelled(spec, name),
+                shape_name(spec.criteria[name].value),
+                f"{weight:.1%}"
+                + f" ({100 * spread['lower']:.0f} to {100 * spread['upper']:.0f})" * (spread["sd"] > 0),
+                *(on_scale(result, name, one[end]) for end in ("worst", "best")),
+                "stated" if one["stated"] else "predictions",
+                " / ".join(f"{share:.0%}" for share in outside),
+            ]
         )
-    if spec.weights.mean is None:
-        weights = "No weights were stated, so all weights are equally likely."
-    else:
-        weights = (
-            f"Weights are Dirichlet with confidence {spec.weights.confidence:g}."
-            if spec.weights.confidence
-            else "Weights are fixed."
-        )
-    beyond = "are clipped to it" if spec.out_of_range == "clip" else "extend the straight line"
-    header = [
-        "Criterion",
-        "Role",
-        "Weight",
-        "Worst",
-        "Best",
-        "Range from",
-        "Draws outside: population / patients",
-        "Observed, by arm",
-    ]
-    note = f"A weight is the worth of going from worst to best. {weights} Values outside the range {beyond}."
-    return TextTable("Weights and ranges", header, rows, note)
-
-
-def treatment_effects(result: Assessment) -> TextTable:
-    """The paper's Table 1."""
-    fit, traits = result.fit, result.summary["latent_traits"]
-    labels, paper = fit.spec.labels, traits["paper_scale"]
-
-    def row(name: str, what: str, one: dict[str, float]) -> list[str]:
-        return [
-            name,
-            what,
-            *(f"{one[key]:z.{max(3, decimals(one['sd']))}f}" for key in ("mean", "sd", "lower", "upper")),
-        ]
-
-    rows = [
-        row(labels[name], f"{arm}: {fit.model.outcomes[name].link}", one)
-        for name, arms in result.summary["treatment_effects"].items()
-        for arm, one in arms.items()
-    ]
-    rows += [
-        row(f"{role.title()} trait", f"SD, on the scale of {labels[paper['anchors'][role]]}", one)
-        for role, one in paper["trait_sd"].items()
-    ]
-    if traits["rho"]:
-        rows.append(row("Traits", "correlation, on those scales", paper["rho"]))
-        rows.append(row("Traits", "correlation, both pointing to better", traits["rho"]))
+    header = ["Criterion", "Value function", "Weight", "Worst", "Best", "Range from"]
+    header.append("Draws outside" + ": population / patients" * with_patients)
+    beyond = "are clipped to it" if spec.clips else "extend a straight line, and are clipped on a curve"
     note = (
-        f"Against {fit.spec.arms[0]}, for a patient with given traits; the effects table averages over them."
+        f"A weight is the worth of going from worst to best. {weights_in_words(result)} Values outside the "
+        f"range {beyond}."
     )
-    return TextTable("Treatment effects", ["Outcome", "Parameter", "Mean", "SD", "2.5%", "97.5%"], rows, note)
-
-
-def verdict(result: Assessment) -> str:
-    first = {arm: shares[0] for arm, shares in result.summary["rank_acceptability"].items()}
-    leader, content = max(first, key=first.__getitem__), result.summary["patients"]
-    return (
-        f"For the population, the arm {leader!r} is most likely to be best, with a chance of "
-        f"{chance(first[leader])} under "
-        f"these weights. It leads for {content['arms'][leader]['best_for']:,} of {content['n']:,} patients."
-    )
-
-
-def diagnostics(result: Assessment) -> str:
-    fit = result.fit
-    chains, samples = fit.parameters.rho.shape
-    return (
-        f"{'Converged' if fit.converged else 'NOT CONVERGED'}: {chains} chains of {samples:,} draws, "
-        "largest R-hat "
-        f"{fit.diagnostics.max_rhat:.3f}, smallest effective sample size {fit.diagnostics.min_ess:,.0f}, "
-        f"{fit.diagnostics.divergences} divergences."
-    )
+    return TextTable("Weights and ranges", header, rows, note, 2)

@@ -9,6 +9,8 @@ class TextTable(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     note: str
+    text_columns: int = 1
+    """How many columns come before the numbers."""
 
 
 def decimals(scale: float) -> int:

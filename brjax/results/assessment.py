@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from brjax.decision.population import Choice
 from brjax.results.fit import Fit
 from brjax.results.patients import Profile
 
@@ -13,12 +14,14 @@ from brjax.results.patients import Profile
 class Assessment:
     summary: dict[str, Any]
     """The content of summary.json."""
-    patients: pd.DataFrame
-    """The content of patients.csv: one row per patient and arm."""
-    predictions: pd.DataFrame
+    fit: Fit
+    choice: Choice
+    """The population's draws as arrays, with the criteria in the order `fit.criteria`."""
+    patients: pd.DataFrame | None
+    """The content of patients.csv: one row per patient and arm. It needs a latent trait model."""
+    predictions: pd.DataFrame | None
     """Each patient's posterior mean criteria under each arm."""
     profiles: list[Profile]
-    fit: Fit
 
     @property
     def converged(self) -> bool:
@@ -30,8 +33,23 @@ class Assessment:
 
     @property
     def effects(self) -> pd.DataFrame:
-        """The criteria under each arm, averaged over the trial's patients, with 95% intervals."""
+        """The criteria under each arm, with 95% intervals."""
         return self._by_criterion_and_arm("effects")
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        """Each later arm's criteria less the first arm's."""
+        return self._by_criterion_and_arm("differences")
+
+    @property
+    def contributions(self) -> pd.DataFrame:
+        """Each criterion's part in the difference in additive utility from the first arm."""
+        return self._by_criterion_and_arm("contributions")
+
+    @property
+    def utility(self) -> pd.DataFrame:
+        """Draws by arms."""
+        return pd.DataFrame(self.choice.utility.T, columns=self.fit.spec.arms).rename_axis("draw")
 
     @property
     def treatment_effects(self) -> pd.DataFrame:
@@ -44,6 +62,8 @@ class Assessment:
         return rank_table(self.fit.spec.arms, list(self.summary["rank_acceptability"].values()))
 
     def _by_criterion_and_arm(self, key: str) -> pd.DataFrame:
+        if not self.summary.get(key):
+            raise AttributeError(f"This model and aggregation have no {key}.")
         rows = {(name, arm): one for name, arms in self.summary[key].items() for arm, one in arms.items()}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["criterion", "arm"])
 

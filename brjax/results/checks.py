@@ -1,10 +1,14 @@
 """What a reader should be told about a fit before trusting it."""
 
+from typing import Any
+
 import numpy as np
 
-from brjax.errors import ConvergenceWarning, ModelWarning
-from brjax.results.fit import Fit
+from brjax.errors import ConvergenceWarning, ModelWarning, listing
+from brjax.results.fit import Fit, LatentFit
 from brjax.results.model import ROLES
+
+_MOST_OUTSIDE = 0.1
 
 
 def convergence(fit: Fit) -> list[Warning]:
@@ -14,7 +18,7 @@ def convergence(fit: Fit) -> list[Warning]:
                 f"The sampler did not converge: {'; '.join(fit.failures)}. Do not rely on these results."
             )
         ]
-    if count := fit.diagnostics.divergences:
+    if fit.diagnostics and (count := fit.diagnostics.divergences):
         return [
             ConvergenceWarning(
                 f"{count} of {fit.diagnostics.draws:,} draws diverged, within the 0.1% allowed."
@@ -23,7 +27,29 @@ def convergence(fit: Fit) -> list[Warning]:
     return []
 
 
-def loadings(fit: Fit) -> list[Warning]:
+def model(fit: Fit) -> list[Warning]:
+    return _loadings(fit) if isinstance(fit, LatentFit) else []
+
+
+def decision(fit: Fit, content: dict[str, Any]) -> list[Warning]:
+    """What could mislead in the population's choice, which `content` summarises."""
+    notes = fit.spec.weights.cautions()
+    outside = [
+        name
+        for name, one in content["ranges"].items()
+        if max(one["population_draws_outside"], one.get("patient_draws_outside") or 0) > _MOST_OUTSIDE
+    ]
+    if clipped := [name for name in outside if not fit.spec.extends(name)]:
+        notes.append(
+            ModelWarning(
+                f"Over 10% of draws of {listing(clipped)} lie outside the range, where clipping hides "
+                "differences between arms."
+            )
+        )
+    return notes
+
+
+def _loadings(fit: LatentFit) -> list[Warning]:
     """Loadings that the data do not set, that oppose their role, or that suggest overlapping criteria."""
     model, notes = fit.model, []
     sizes = np.linalg.norm(np.asarray(fit.parameters.loadings), axis=-1)
@@ -31,7 +57,7 @@ def loadings(fit: Fit) -> list[Warning]:
         if (sd := group.outcome.residual_sd(extra.transpose(3, 0, 1, 2))) is not None:
             sizes[..., group.rows] /= sd
     for role in ROLES:
-        names = [name for name, criterion in fit.spec.criteria.items() if criterion.role == role]
+        names = fit.spec.of_role(role)
         if len(names) == 1:
             notes.append(
                 f"{names[0]!r} is the only {role}, so the prior largely sets its loading and the "

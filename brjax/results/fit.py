@@ -1,48 +1,128 @@
-"""A fitted model: all that is needed to rank the population again or to score new patients."""
+"""Fitted models: all that is needed to rank the population again, or to score new patients."""
 
-from dataclasses import dataclass
-from typing import Any
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float
 
+from brjax.decision.weights import Distribution
 from brjax.inference.diagnostics import Diagnostics
 from brjax.inference.quadrature import Grid
 from brjax.latent.structure import Parameters
 from brjax.results.model import Model
 from brjax.spec import Spec
 
+ByArm = Float[np.ndarray, "arm criterion"]
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Fit:
-    """The posterior, the ranges and the population's effects. It holds no patient's row.
 
-    Criteria are in the order `model.criteria`.
-    """
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit(ABC):
+    """The population's effects and their ranges, in the order `criteria`. It holds no patient's row."""
+
+    effects: Float[np.ndarray, "chain draw arm criterion"]
+    """In the data's units."""
+    ranges: Float[np.ndarray, "2 criterion"]
+    """Each criterion's worst and best value, in the data's units."""
+    observed: ByArm
+    """How many patients each outcome was observed in; NaN where that is not known."""
+    diagnostics: Diagnostics | None
+    """None if no sampler ran."""
+    failures: list[str]
+    """Why the fit does not count as converged; empty if it does."""
+    provenance: dict[str, Any]
+    cautions: list[str] = field(default_factory=list)
+    """What was found in the data, which holds whatever the preferences."""
+
+    @property
+    @abstractmethod
+    def spec(self) -> Spec: ...
+
+    @property
+    @abstractmethod
+    def criteria(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def missing(self) -> ByArm:
+        """How many patients each outcome is missing for."""
+
+    @property
+    @abstractmethod
+    def weights(self) -> Distribution: ...
+
+    @abstractmethod
+    def with_spec(self, spec: Spec) -> Self: ...
+
+    @property
+    def converged(self) -> bool:
+        return not self.failures
+
+    def __repr__(self) -> str:
+        state = "converged" if self.converged else "NOT CONVERGED"
+        draws = self.effects[..., 0, 0].size
+        return f"<Fit {self.spec.title!r}: {self.spec.model.kind}, {draws:,} draws, {state}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PerArmFit(Fit):
+    """One draw of the effects for each draw of the decision."""
+
+    settings: Spec
+    unobserved: ByArm
+    follow_up: ByArm
+    """For a median, the time from which a draw only says "at least this"; otherwise infinite."""
+
+    @property
+    def spec(self) -> Spec:
+        return self.settings
+
+    @property
+    def criteria(self) -> list[str]:
+        return list(self.spec.criteria)
+
+    @property
+    def missing(self) -> ByArm:
+        return self.unobserved
+
+    @cached_property
+    def weights(self) -> Distribution:
+        return self.spec.weights.distribution(self.criteria)
+
+    def with_spec(self, spec: Spec) -> Self:
+        return replace(self, settings=spec)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LatentFit(Fit):
+    """The latent trait model's posterior. Its effects are averaged over the trial's patients."""
 
     model: Model
     parameters: Parameters
     statistics: dict[str, Float[np.ndarray, "chain draw"]]
-    effects: Float[np.ndarray, "chain draw arm criterion"]
-    """In the data's units, averaged over the trial's patients."""
-    ranges: Float[np.ndarray, "2 criterion"]
-    """Each criterion's worst and best value, in the data's units."""
-    observed: Float[np.ndarray, "arm criterion"]
-    """How many patients each outcome was observed in."""
     grid: Grid
-    diagnostics: Diagnostics
     quadrature_error: float
-    failures: list[str]
-    """Why the fit does not count as converged; empty if it does."""
-    provenance: dict[str, Any]
 
     @property
     def spec(self) -> Spec:
         return self.model.spec
 
     @property
-    def converged(self) -> bool:
-        return not self.failures
+    def criteria(self) -> list[str]:
+        return self.model.criteria
+
+    @property
+    def missing(self) -> ByArm:
+        return np.array(self.model.arm_sizes)[:, None] - self.observed
+
+    @property
+    def weights(self) -> Distribution:
+        return self.model.weights
+
+    def with_spec(self, spec: Spec) -> Self:
+        return replace(self, model=replace(self.model, spec=spec))
 
     @property
     def treatment_effects(self) -> Float[np.ndarray, "chain draw arm criterion"]:
@@ -54,10 +134,3 @@ class Fit:
     def loadings(self) -> Float[np.ndarray, "chain draw criterion trait"]:
         """On unit-variance traits, on the link scale in the data's units."""
         return np.asarray(self.parameters.loadings) * self.model.link_scales[:, None]
-
-    def __repr__(self) -> str:
-        state = "converged" if self.converged else "NOT CONVERGED"
-        return (
-            f"<Fit {self.spec.title!r}: {sum(self.model.arm_sizes):,} patients, "
-            f"{self.diagnostics.draws:,} draws, {state}>"
-        )

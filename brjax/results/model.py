@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float
 
+from brjax.decision.weights import Distribution
 from brjax.latent.structure import Structure, kind
 from brjax.outcomes import Outcome
 from brjax.results.coding import Covariate
@@ -76,6 +77,11 @@ class Model:
     def link_scales(self) -> Float[np.ndarray, " criterion"]:
         return np.array([self.outcomes[name].link_scale() for name in self.criteria])
 
-    def rng(self, purpose: str) -> np.random.Generator:
-        """The spec's seed gives each purpose a stream of its own."""
-        return np.random.default_rng([self.spec.seed, *purpose.encode()])
+    def follow_up(self, name: str) -> float:
+        """For a median, the time from which a prediction only says "at least this"; otherwise infinite."""
+        outcome = self.outcomes[name]
+        return outcome.ceiling() * abs(outcome.units()[1])
+
+    @cached_property
+    def weights(self) -> Distribution:
+        return self.spec.weights.distribution(self.criteria)

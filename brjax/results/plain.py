@@ -17,12 +17,20 @@ def strict(x: Any) -> Any:
     return None if isinstance(x, float) and not math.isfinite(x) else x
 
 
+def _quantile(scratch: np.ndarray, level: float) -> float:
+    """As `np.quantile`, which is five times slower: NumPy vectorises a partition at one place only."""
+    below, part = divmod(level * (len(scratch) - 1), 1)
+    scratch.partition(k := int(below))
+    low, high = float(scratch[k]), float(scratch[k + 1 :].min() if part else scratch[k])
+    return low if low == high else low + part * (high - low)
+
+
 def interval(draws: np.ndarray) -> dict[str, float]:
-    draws = np.asarray(draws, float)
-    lower, upper = np.quantile(draws, [0.025, 0.975])
-    return {
-        "mean": draws.mean(),
-        "sd": draws.std(ddof=1) if draws.size > 1 else math.nan,
-        "lower": lower,
-        "upper": upper,
-    }
+    """The mean, the SD and the central 95%."""
+    x = np.array(draws, float).ravel()
+    lower, upper = _quantile(x, 0.025), _quantile(x, 0.975)
+    with np.errstate(invalid="ignore"):
+        x -= (origin := lower if math.isfinite(lower) else 0)  # a constant then has an SD of exactly 0
+        x -= (shift := x.mean())
+    sd = math.sqrt(np.einsum("i,i", x, x) / (len(x) - 1)) if len(x) > 1 else math.nan
+    return {"mean": origin + shift, "sd": sd, "lower": lower, "upper": upper}

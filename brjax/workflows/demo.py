@@ -29,6 +29,8 @@ def demo(
         output.publish_example(folder, spec, files)
     elif name == "creatine":
         simulate(name, out=folder)
+    elif name in DEMOS:
+        output.publish_example(folder, (cdisc.FOLDER.parent / f"{name}.toml").read_text(encoding="utf-8"), {})
     else:
         raise InputError(f"There is no demo {name!r}. {suggest(name, DEMOS)}")
     return assess(folder / "spec.toml", out=folder, progress=progress)

@@ -11,7 +11,7 @@ from brjax.io.preferences import Preferences
 from brjax.io.tables import Source
 from brjax.latent.scorer import Patients, Scorer
 from brjax.results.assessment import rank_table
-from brjax.results.fit import Fit
+from brjax.results.fit import LatentFit
 from brjax.results.patients import SWEEP, Profile
 from brjax.runtime import single_core_jit, to_float32
 from brjax.workflows import ranking
@@ -30,11 +30,11 @@ def profile(fit: FitSource, patients: Source, *, condition_on_outcomes: bool = F
     return profiles(fit, cohort)
 
 
-def profiles(fit: Fit, cohort: Cohort) -> list[Profile]:
+def profiles(fit: LatentFit, cohort: Cohort) -> list[Profile]:
     return [_profile(fit, cohort.take(np.array([row]))) for row in range(len(cohort))]
 
 
-def _profile(fit: Fit, one: Cohort) -> Profile:
+def _profile(fit: LatentFit, one: Cohort) -> Profile:
     conditioned, arms = one.observations is not None, fit.spec.arms
     ready = ranking.engine(fit, conditioned=conditioned)
     # The sweep is a batch of copies of the patient, each with another confidence.

@@ -1,4 +1,4 @@
-"""Ranking the arms from a fit: for the population, and for any number of patients in batches."""
+"""Ranking the arms from a latent trait fit for any number of patients in batches."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -11,19 +11,16 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from brjax.decision.aggregation import AGGREGATIONS
 from brjax.decision.dirichlet import DirichletSampler
-from brjax.decision.kernel import Ranking
-from brjax.decision.pairing import evenly, pair
-from brjax.decision.smaa import confidence_factors, smaa
-from brjax.decision.values import Linear
-from brjax.io import preferences
+from brjax.decision.pairing import pair
 from brjax.io.cohort import Cohort
 from brjax.latent import blocks
 from brjax.latent.prediction import Predictor, random_terms
 from brjax.latent.scorer import Patients, Scorer
 from brjax.latent.structure import Observations
 from brjax.latent.traits import TraitSampler
-from brjax.results.fit import Fit
+from brjax.results.fit import LatentFit
 from brjax.results.patients import Scores
 from brjax.runtime import Progress, in_threads, on_cpu, silent, single_core_jit, to_float32, to_numpy
 
@@ -37,51 +34,34 @@ class Engine(NamedTuple):
 
 
 @lru_cache(maxsize=2)
-def engine(fit: Fit, *, conditioned: bool) -> Engine:
+def engine(fit: LatentFit, *, conditioned: bool) -> Engine:
     model, structure = fit.model, fit.model.structure
     draws, repeats = pair(fit.spec.draws, fit.parameters.rho.size)
     parameters = fit.parameters.spread_over(draws)
     residuals = fit.spec.model.prediction == "outcome"
     chance = random_terms(
-        structure, parameters, model.rng("predictions"), repeats, traits=not conditioned, residuals=residuals
+        structure,
+        parameters,
+        fit.spec.rng("predictions"),
+        repeats,
+        traits=not conditioned,
+        residuals=residuals,
     )
-    worst, best = model.on_standard_scale(fit.ranges)
+    rng, count = fit.spec.rng("weights"), len(fit.criteria)
     scorer = Scorer(
         Predictor.of(structure, parameters, chance),
-        Linear(worst, best, fit.spec.out_of_range == "clip"),
-        DirichletSampler.draw(model.rng("weights"), draws=draws, weights=repeats, criteria=len(worst)),
+        fit.spec.value_functions(fit.criteria, model.on_standard_scale(fit.ranges)),
+        AGGREGATIONS[fit.spec.aggregation],
+        DirichletSampler.draw(rng, draws=draws, weights=repeats, criteria=count),
+        None
+        if fit.weights.confidence
+        else fit.weights.sample(rng, draws * repeats).reshape(-1, draws, repeats),
     )
     if not conditioned:
         return Engine(to_float32(scorer), None, None)
     with jax.enable_x64(True):
-        traits = jax.device_put(TraitSampler.of(structure, parameters, fit.grid, model.rng("traits")))
+        traits = jax.device_put(TraitSampler.of(structure, parameters, fit.grid, fit.spec.rng("traits")))
     return Engine(to_float32(scorer), traits, to_float32(Predictor.of(structure, parameters)))
-
-
-class Population(NamedTuple):
-    values: Float[np.ndarray, "draw arm criterion"]
-    weights: Float[np.ndarray, "draw weight criterion"]
-    ranking: Ranking
-    confidence_factors: Float[np.ndarray, " arm"]
-
-
-def rank_population(fit: Fit) -> Population:
-    """The choice for the population: its effects, under the spec's weights."""
-    scorer = engine(fit, conditioned=True).scorer
-    draws, total = len(scorer.sampler.log_uniform), fit.parameters.rho.size
-    effects = fit.effects.reshape(total, *fit.effects.shape[2:])[evenly(draws, total)]
-    mean, confidence = preferences.from_spec(fit.spec, fit.model.criteria)
-    inputs = to_float32((fit.model.on_standard_scale(effects), mean[0], confidence[0]))
-    return Population(*to_numpy(_rank_population(scorer.value, scorer.sampler, *inputs)))
-
-
-@single_core_jit
-def _rank_population(
-    value: Linear, sampler: DirichletSampler, effects: Array, mean: Array, confidence: Array
-) -> tuple[Any, ...]:
-    values, weights = value(effects.T).T, sampler(mean, confidence)
-    ranking = smaa(values, weights)
-    return values, weights, ranking, confidence_factors(values, ranking.central_weights)
 
 
 def batch_size(patients: int) -> int:
@@ -90,7 +70,7 @@ def batch_size(patients: int) -> int:
     return 208 if on_cpu() or patients <= 208 else 2048 if patients <= 8192 else 16384
 
 
-def batches(fit: Fit, cohort: Cohort) -> Iterator[Int[np.ndarray, "block patient"]]:
+def batches(fit: LatentFit, cohort: Cohort) -> Iterator[Int[np.ndarray, "block patient"]]:
     """Row numbers of equal-sized batches, padded with -1, in blocks that `TraitSampler` can take."""
     size = batch_size(len(cohort))
     if cohort.observations is None:
@@ -142,7 +122,7 @@ _predict = single_core_jit(Predictor.mean)
 
 
 def rank_patients(
-    fit: Fit, cohort: Cohort, progress: Progress = silent, *, predictions: bool = False
+    fit: LatentFit, cohort: Cohort, progress: Progress = silent, *, predictions: bool = False
 ) -> Scores:
     """Traits are conditioned on outcomes if the cohort has them. `predictions` needs them too."""
     ready = engine(fit, conditioned=cohort.observations is not None)

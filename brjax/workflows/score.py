@@ -12,7 +12,7 @@ from brjax.io.cohort import Cohort, read_cohort
 from brjax.io.tables import Source, Table
 from brjax.results import checks
 from brjax.results.assessment import Assessment
-from brjax.results.fit import Fit
+from brjax.results.fit import Fit, LatentFit
 from brjax.runtime import Progress, silent
 from brjax.workflows.ranking import rank_patients
 
@@ -48,14 +48,27 @@ def score(
     return table
 
 
-def prepare(fit: FitSource, patients: Source, with_outcomes: bool) -> tuple[Fit, Cohort, list[str]]:
-    """The fit, the checked patients, and what the caller has been warned of."""
-    if isinstance(fit, Assessment):
-        fit = fit.fit
-    elif not isinstance(fit, Fit):
-        from brjax.io.stored import load  # xarray is slow to import
+def open_fit(fit: FitSource) -> Fit:
+    if isinstance(fit, Assessment | Fit):
+        return fit.fit if isinstance(fit, Assessment) else fit
+    from brjax.io.stored import load  # xarray is slow to import
 
-        fit = load(fit)
+    return load(fit)
+
+
+def open_latent_fit(source: FitSource) -> LatentFit:
+    if not isinstance(fit := open_fit(source), LatentFit):
+        raise InputError(
+            "This fit is of the per_arm model, which treats all patients alike. Assess with kind = "
+            '"latent_trait" '
+            "to rank the arms for each patient."
+        )
+    return fit
+
+
+def prepare(source: FitSource, patients: Source, with_outcomes: bool) -> tuple[LatentFit, Cohort, list[str]]:
+    """The fit, the checked patients, and what the caller has been warned of."""
+    fit = open_latent_fit(source)
     notes = [] if fit.converged else checks.convergence(fit)
     cohort = read_cohort(Table(patients), fit.model, notes, with_outcomes=with_outcomes)
     for note in notes:

@@ -1,0 +1,1 @@
+"""Independent posteriors for each arm and criterion, as in MCADA. Arrays only."""
