@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from brjax.workflows.fit_pk import fit_pk as fit_pk
     from brjax.workflows.forecast import forecast as forecast
     from brjax.workflows.profile import profile as profile
+    from brjax.workflows.rerank import rerank as rerank
     from brjax.workflows.score import score as score
     from brjax.workflows.simulate import simulate as simulate
 
@@ -51,6 +52,7 @@ _MODULES = {
     "forecast": "workflows.forecast",
     "load": "io.stored",
     "profile": "workflows.profile",
+    "rerank": "workflows.rerank",
     "save": "io.stored",
     "score": "workflows.score",
     "simulate": "workflows.simulate",
