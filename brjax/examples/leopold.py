@@ -6,7 +6,7 @@ adherence and no further dose to treat a bleed.
 """
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,28 +18,16 @@ MODELS = Path(__file__).parent / "models"
 PATIENTS = 172
 
 
-class Published(NamedTuple):
-    forecast_bleeds: int
-    auc: tuple[float, float, float]
-    threshold: float
-    sensitivity: float
-    specificity: float
-    pr_auc: float
-
-
-OBSERVED = {"under_12": (51, 101), "12_and_over": (121, 530)}
-"""Patients, and bleeds on days that had a forecast."""
-
-PUBLISHED = {
+_TABLE_2 = {
     "under_12": {
-        "pk": Published(66, (0.67, 0.61, 0.72), 0.0095, 0.47, 0.81, 0.023),
-        "bleed": Published(96, (0.74, 0.69, 0.79), 0.0079, 0.73, 0.65, 0.030),
-        "all": Published(90, (0.77, 0.73, 0.81), 0.0086, 0.73, 0.71, 0.033),
+        "pk": (66, 0.67, [0.61, 0.72], 0.0095, 0.47, 0.81, 0.023),
+        "bleed": (96, 0.74, [0.69, 0.79], 0.0079, 0.73, 0.65, 0.030),
+        "all": (90, 0.77, [0.73, 0.81], 0.0086, 0.73, 0.71, 0.033),
     },
     "12_and_over": {
-        "pk": Published(218, (0.67, 0.65, 0.69), 0.0058, 0.58, 0.68, 0.028),
-        "bleed": Published(461, (0.78, 0.76, 0.80), 0.011, 0.69, 0.73, 0.064),
-        "all": Published(500, (0.79, 0.77, 0.81), 0.014, 0.69, 0.76, 0.064),
+        "pk": (218, 0.67, [0.65, 0.69], 0.0058, 0.58, 0.68, 0.028),
+        "bleed": (461, 0.78, [0.76, 0.80], 0.011, 0.69, 0.73, 0.064),
+        "all": (500, 0.79, [0.77, 0.81], 0.014, 0.69, 0.76, 0.064),
     },
 }
 
@@ -52,6 +40,15 @@ _BANDS = pd.DataFrame(
     ],
     columns=["patients", "youngest", "oldest", "mean", "sd", "least", "most"],
 )
+
+
+def published() -> dict[str, Any]:
+    """The paper's Table 2, with the counts and precision-recall areas of its text."""
+    keys = ("forecast_days", "auc", "auc_interval", "threshold", "sensitivity", "specificity", "pr_auc")
+    return {
+        group: {"bleeds": bleeds, "scenarios": {name: dict(zip(keys, row, strict=True)) for name, row in rows.items()}}
+        for (group, rows), bleeds in zip(_TABLE_2.items(), (101, 530), strict=True)
+    }
 
 
 def bodies(patients: int, rng: np.random.Generator) -> pd.DataFrame:

@@ -10,5 +10,5 @@ from brjax.fviii.records import Bleeds, Doses, Record, Samples
 from brjax.fviii.solver import solve
 from brjax.fviii.timeline import Timeline, lay_out
 from brjax.fviii.vector_field import solve_numerically
-from brjax.fviii.forecasts import SCENARIOS, Forecasts, Scenario, forecast
+from brjax.fviii.forecasts import SCENARIOS, Forecaster, Forecasts, Scenario
 from brjax.fviii.simulation import draw_bleeds, draw_samples, profile

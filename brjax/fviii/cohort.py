@@ -103,9 +103,9 @@ def stack(patients: Sequence[Cohort], steps: int, samples: int) -> Cohort:
     )
 
 
-def bucket(count: int, smallest: int) -> int:
+def bucket(count: int, smallest: int, growth: int = 4) -> int:
     """A padded length. There are few, since each is a compilation."""
-    return smallest if count <= smallest else bucket(count, 4 * smallest)
+    return smallest if count <= smallest else bucket(count, growth * smallest, growth)
 
 
 def in_blocks(patients: Sequence[Cohort], most: int) -> Iterator[tuple[list[int], Cohort]]:

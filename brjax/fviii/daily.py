@@ -1,8 +1,8 @@
 """The compiled steps of daily forecasting. Each takes a fixed number of days, on its last axis."""
 
 from functools import cache
+from typing import NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -65,7 +65,7 @@ def chances(
     t, log_proposal = _guesses(len(eta) - 1)
     z = given_samples.at(jnp.vstack([t, np.zeros(_GUESSES)]))
     design = jnp.broadcast_to(days.design[:, :1], (len(days.design), _GUESSES))
-    samples_only = eqx.tree_at(lambda x: (x.design, x.history), days, (design, None))
+    samples_only = days._replace(design=design, history=None)
     log_weight = log_densities(individual_model, (population, prior, samples_only), z) - log_proposal  # type: ignore[arg-type]
 
     guesses = prior.at(z)
@@ -81,7 +81,7 @@ def chances(
     return jnp.stack([(weight * chance).sum(0) / weight.sum(0), _plug_in(population, days.design, eta, ahead)])  # type: ignore[arg-type]
 
 
-class Counted(eqx.Module):
+class Counted(NamedTuple):
     """Evidence of bleeds alone, under fixed kinetics."""
 
     history: Exposure

@@ -1,5 +1,6 @@
 """A record cut into days, with the doses that each day's two forecasts assume, as one branching timeline."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -27,7 +28,7 @@ class Days(NamedTuple):
 
     @classmethod
     def of(cls, record: Record) -> "Days":
-        start = record.begin + DAY * np.arange(1, max(1, np.ceil((record.end - record.begin) / DAY)) + 1)
+        start = record.begin + DAY * np.arange(1, day_count(record) + 1)
         doses = record.doses
         # A plan holds for as long as some dose that is already known lies ahead.
         by_notice = np.argsort(doses.known, kind="stable")
@@ -47,6 +48,11 @@ class Days(NamedTuple):
         """Of each day's first assumed dose; NaN if it has none."""
         time = np.append(self.assumed.time, np.inf)[np.searchsorted(self.assumed.time, self.start, "right")]
         return np.where(time <= self.start + DAY, time, np.nan)
+
+
+def day_count(record: Record) -> int:
+    """Forecasts run up to the first day after follow-up."""
+    return max(1, math.ceil((record.end - record.begin) / DAY))
 
 
 def day_of(start: Float[np.ndarray, " day"], time: np.ndarray) -> np.ndarray:

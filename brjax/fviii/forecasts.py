@@ -1,9 +1,10 @@
 """One patient's etas, re-estimated every 24 hours, and the chance of a bleed in each next day."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,10 +18,10 @@ from brjax.fviii.population import Population, Prior
 from brjax.fviii.records import Record
 from brjax.fviii.tables import Tables, Tabulated
 from brjax.inference.lanes import Modes
-from brjax.runtime import to_numpy
 
 _DAYS_AT_ONCE = 64
-_COUNTS_AT_ONCE = 512
+_COUNTS_AT_ONCE = 384
+_FEWEST_SAMPLES = 8
 _MOST_MOVES = 12
 
 Box = tuple[int, ...]
@@ -55,163 +56,195 @@ class Forecasts(NamedTuple):
     """Laplace's, on the last day."""
 
 
-def forecast(
-    population: Population,
-    record: Record,
-    scenarios: Sequence[Scenario],
-    covariates: Float[np.ndarray, " covariate"] | None = None,
-) -> tuple[Days, list[Forecasts]]:
-    """In double precision. A population with no hazard gives etas alone, and NaN for the chances."""
-    informed = covariates is not None and not np.isnan(covariates).all()
-    scenarios = [one._replace(covariates=one.covariates and informed) for one in scenarios]
-    days = Days.of(record)
-    with jax.enable_x64(True):
-        forecaster = _Forecaster(population, record, days, covariates)
-        found = {one: forecaster(one) for one in dict.fromkeys(scenarios)}
-    return days, [found[one] for one in scenarios]
+class Forecaster:
+    """Called with a patient's record, it gives their days and each scenario's forecasts for them.
 
+    It works in double precision. A population with no hazard gives etas alone, and NaN for the chances.
+    """
 
-def _tiles(keys: Int[np.ndarray, "key lane"], size: int) -> Iterator[tuple[tuple[int, ...], np.ndarray, int]]:
-    """Lanes that share their keys, `size` at a time with the last repeated; and how many are real."""
-    sequence = np.lexsort(keys)
-    for lanes in np.split(sequence, 1 + np.flatnonzero(np.diff(keys[:, sequence]).any(0))):
-        for first in range(0, len(lanes), size):
-            chosen = lanes[np.minimum(first + np.arange(size), len(lanes) - 1)]
-            yield tuple(keys[:, lanes[0]].tolist()), chosen, min(size, len(lanes) - first)
-
-
-class _Forecaster:
-    def __init__(self, population: Population, record: Record, days: Days, covariates: np.ndarray | None) -> None:
-        self.population, self.record, self.days, self.covariates = population, record, days, covariates
-        # An epoch is a run of days that know the same samples.
-        seen = np.searchsorted(record.samples.time, days.start, "right")
-        self.samples, self.first_day, self.epoch = np.unique(seen, return_index=True, return_inverse=True)
+    def __init__(self, population: Population) -> None:
+        self.population, self.prior = population, population.prior()
         if population.hazard:
-            self.bleeds = np.searchsorted(record.bleeds.time, days.start, "right")
-            self.branches = branches(population, record, days)
-            self.basis, self.sd = interpolation.basis(tables.degrees(population)), tables.prior_sd(population)[:, None]
-            self.on_device = jax.device_put((population, self.basis))
-        self.tables: dict[Box, Tables] = {}
-        self.by_epoch: dict[bool, tuple[Modes, np.ndarray]] = {}
+            self.basis = interpolation.basis(tables.degrees(population))
+            self.sd = tables.prior_sd(population)[:, None]
+            last = slice(len(population.etas) - 1, len(population.etas))
+            alone = dataclasses.replace(population, etas=("haz",), covariance=population.covariance[last, last])
+            self.frailty_prior = alone.prior()
+            with jax.enable_x64(True):
+                self.shared, self.shared_basis, self.frailty_alone = jax.device_put((population, self.basis, alone))
 
-    def __call__(self, scenario: Scenario) -> Forecasts:
-        prior = self.population.prior(self.covariates if scenario.covariates else None)
-        if not self.population.hazard:
+    def __call__(
+        self, record: Record, scenarios: Sequence[Scenario], covariates: Float[np.ndarray, " covariate"] | None = None
+    ) -> tuple[Days, list[Forecasts]]:
+        """`covariates` are the population's random ones, standardised, with NaN for any that is missing."""
+        informed = covariates is not None and not np.isnan(covariates).all()
+        scenarios = [one._replace(covariates=one.covariates and informed) for one in scenarios]
+        patient = _Patient(self, record, covariates)
+        with jax.enable_x64(True):
+            found = {one: patient.forecast(one) for one in dict.fromkeys(scenarios)}
+        return patient.days, [found[one] for one in scenarios]
+
+
+def _in_tiles(run: Callable[[list[int], np.ndarray], Any], keys: Int[np.ndarray, "key lane"], size: int) -> Any:
+    """`run(key, lanes)` for `size` lanes at a time that share their key, joined along the last axis."""
+    sequence, parts, places = np.lexsort(keys), [], np.empty(keys.shape[1], int)
+    for lanes in np.split(sequence, 1 + np.flatnonzero(np.diff(keys[:, sequence]).any(0))):
+        places[lanes] = size * len(parts) + np.arange(len(lanes))
+        tiles = lanes[np.minimum(np.arange(-(-len(lanes) // size) * size), len(lanes) - 1)].reshape(-1, size)
+        parts += [run(keys[:, lanes[0]].tolist(), tile) for tile in tiles]
+    return jax.tree.map(lambda *x: np.concatenate(x, axis=-1)[..., places], *parts)
+
+
+class _Patient:
+    def __init__(self, model: Forecaster, record: Record, covariates: np.ndarray | None) -> None:
+        self.model, self.record, self.covariates, self.days = model, record, covariates, Days.of(record)
+        # An epoch is a run of days that know the same samples.
+        seen = np.searchsorted(record.samples.time, self.days.start, "right")
+        self.samples, self.first_day, self.epoch = np.unique(seen, return_index=True, return_inverse=True)
+        self.bleeds = np.searchsorted(record.bleeds.time, self.days.start, "right")
+        self.tables: dict[Box, Tables] = {}
+        self.by_epoch: dict[bool, tuple[Modes, np.ndarray, np.ndarray]] = {}
+
+    def forecast(self, scenario: Scenario) -> Forecasts:
+        model = self.model
+        prior = model.population.prior(self.covariates) if scenario.covariates else model.prior
+        if not model.population.hazard:
             return self._without_hazard(prior)
         if not scenario.samples:
             return self._from_bleeds(scenario)
         if scenario.covariates not in self.by_epoch:
             self.by_epoch[scenario.covariates] = self._from_samples(prior)
-        given_samples, _ = by_epoch = self.by_epoch[scenario.covariates]
-        modes, box = jax.tree.map(lambda x: x[..., self.epoch], by_epoch)
+        given_samples, box, roots = self.by_epoch[scenario.covariates]
+        modes, box = jax.tree.map(itemgetter((..., self.epoch)), (given_samples, box))
         if scenario.bleeds:
-            day = np.arange(len(self.epoch))
-            modes, box = self._search(prior, scenario, day, self.samples[self.epoch], modes.position, box)
-        eta, roots = prior.at(modes.position), np.linalg.cholesky(given_samples.covariance())
-        chances = np.empty((2, len(self.epoch)))
-        for (epoch, *centre), day, real in _tiles(np.vstack([self.epoch, box]), _DAYS_AT_ONCE):
-            table = self._table(tuple(centre))
-            chances[:, day[:real]] = np.asarray(
-                daily.chances(
-                    self.on_device[0],
-                    prior,
-                    self._evidence(scenario, tuple(centre), day, self.samples[[epoch]]),
-                    np.stack([table.log_planned[day].T, table.log_retrospective[day].T]),
-                    eta[:, day],
-                    Prior(given_samples.position[:, [epoch]], roots[epoch, ..., None]),
-                )
-            )[:, :real]
-        return Forecasts(np.asarray(eta), np.asarray(modes.converged), *chances, _last_covariance(modes, prior))
+            start = np.vstack([modes.position[:-1], self._rough_frailty(scenario, prior)])
+            modes, box = self._search(prior, scenario, np.arange(len(self.epoch)), self.samples[self.epoch], start, box)
+        eta = np.asarray(prior.at(modes.position))
+
+        def chances(key: list[int], day: np.ndarray) -> Any:
+            epoch, centre = key[0], tuple(key[1:])
+            table, evidence = self._table(centre), self._evidence(scenario, centre, day, self.samples[[epoch]])
+            ahead = np.stack([table.log_planned[day], table.log_retrospective[day]]).swapaxes(1, 2)
+            guess = Prior(given_samples.position[:, [epoch]], roots[epoch, ..., None])
+            return daily.chances(model.shared, prior, evidence, ahead, eta[:, day], guess)
+
+        found = _in_tiles(chances, np.vstack([self.epoch, box]), _DAYS_AT_ONCE)
+        return Forecasts(eta, np.asarray(modes.converged), *found, _last_covariance(modes, prior))
+
+    @cached_property
+    def _branches(self) -> Any:
+        return branches(self.model.population, self.record, self.days)
 
     def _table(self, box: Box) -> Tables:
         if box not in self.tables:
-            eta = np.zeros((len(self.population.etas), self.basis.nodes.shape[1]))
-            eta[: len(box)] = self.sd * (np.array(box)[:, None] + tables.REACH * self.basis.nodes)
-            self.tables[box] = tables.tabulate(self.on_device[0], self.record.design, self.branches, eta)
+            model = self.model
+            eta = np.zeros((len(model.population.etas), model.basis.nodes.shape[1]))
+            eta[: len(box)] = model.sd * (np.array(box)[:, None] + tables.REACH * model.basis.nodes)
+            self.tables[box] = tables.tabulate(model.shared, self.record.design, self._branches, eta)
         return self.tables[box]
 
-    def _history(self, scenario: Scenario, table: Tables, day: np.ndarray) -> list[np.ndarray]:
-        """The bleeds, their log hazards and the cumulative hazard that each day may use."""
+    @cached_property
+    def _typical(self) -> Tables:
+        """With the kinetic etas at 0, which is the first node of the first table."""
+        table = self._table((0,) * len(self.model.sd))
+        return Tables(table.log_activity[0], *(x[:, 0] for x in table[1:]))
+
+    def _history(self, scenario: Scenario, table: Tables, day: np.ndarray) -> Exposure:
+        """What each day may use."""
         totals = (self.bleeds, table.log_hazards, table.cumulative_hazard)
         if not scenario.bleeds:
-            return [np.zeros_like(total[day]).T for total in totals]
+            return Exposure(*(np.zeros((*total.shape[1:], len(day)), total.dtype) for total in totals))
         if scenario.window is None:
-            return [total[day].T for total in totals]
+            return Exposure(*(total[day].T for total in totals))
         before = day - min(scenario.window, len(self.epoch))
-        return [total[day].T - total[np.maximum(before, 0)].T * (before >= 0) for total in totals]
+        return Exposure(*(total[day].T - total[np.maximum(before, 0)].T * (before >= 0) for total in totals))
+
+    def _rough_frailty(self, scenario: Scenario, prior: Prior) -> Float[np.ndarray, " day"]:
+        """A start for the search, as if the frailty had a gamma prior."""
+        bleeds, _, expected = self._history(scenario, self._typical, np.arange(len(self.epoch)))
+        mean, sd = prior.mean[-1, 0], prior.root[-1, -1, 0]
+        return np.log((bleeds + 1.5 / sd**2) / (expected * np.exp(mean) + 1.5 / sd**2)) / sd
 
     def _evidence(self, scenario: Scenario, box: Box, day: np.ndarray, samples: np.ndarray) -> Tabulated:
         """Each lane knows the first `samples` samples, and the bleeds before its day."""
-        table, room = self._table(box), bucket(samples.max(), 16)
+        table, most = self._table(box), samples.max()
+        room = bucket(most, _FEWEST_SAMPLES)
 
         def padded(x: np.ndarray) -> np.ndarray:
             out = np.zeros((*x.shape[:-1], room), x.dtype)
-            out[..., : samples.max()] = x[..., : samples.max()]
+            out[..., :most] = x[..., :most]
             return out
 
-        value, quantified, below = (padded(x)[:, None] for x in Measured.of(self.record.samples))
+        value, below = (padded(x)[:, None] for x in (self.record.samples.value, self.record.samples.below))
         known = np.arange(room)[:, None] < samples
         bleeds, log_hazards, cumulative = self._history(scenario, table, day)
         return Tabulated(
-            self.on_device[1],
-            self.sd * np.array(box)[:, None],
-            self.sd * tables.REACH,
+            self.model.shared_basis,
+            self.model.sd * np.array(box)[:, None],
+            self.model.sd * tables.REACH,
             padded(table.log_activity),
-            Measured(value, quantified & known, below & known),
+            Measured(value, known & ~below, known & below),
             np.repeat(self.record.design[:, None], len(day), axis=1),
             bleeds,
-            np.stack([log_hazards, np.log(np.maximum(cumulative, 1e-30))]),
+            np.stack([log_hazards, np.log(cumulative + 1e-30)]),
         )
 
     def _search(
-        self, prior: Prior, scenario: Scenario, day: np.ndarray, samples: np.ndarray, start: np.ndarray, box: np.ndarray
+        self,
+        prior: Prior,
+        scenario: Scenario,
+        day: np.ndarray,
+        samples: np.ndarray,
+        start: np.ndarray,
+        box: np.ndarray,
+        moves: int = _MOST_MOVES,
     ) -> tuple[Modes, Int[np.ndarray, "axis lane"]]:
         """Each lane's mode, on a table that is moved until the mode lies well inside it."""
-        etas, lanes = start.shape
-        modes = Modes(start.copy(), np.empty(lanes), np.empty((etas, etas, lanes)), np.empty(lanes, bool))
-        room = np.array([bucket(count, 16) for count in range(samples.max() + 1)])[samples]
-        box, pending = box.copy(), np.arange(lanes)
-        for move in range(_MOST_MOVES + 1):
-            for (_, *centre), chosen, real in _tiles(np.vstack([room, box])[:, pending], _DAYS_AT_ONCE):
-                lane = pending[chosen]
-                evidence = self._evidence(scenario, tuple(centre), day[lane], samples[lane])
-                found = to_numpy(daily.search(self.on_device[0], prior, evidence, modes.position[:, lane]))
-                for whole, part in zip(modes, found, strict=True):
-                    whole[..., lane[:real]] = part[..., :real]  # type: ignore[index]
-            offset = prior.at(modes.position)[: len(box)] / self.sd - box
-            pending = np.flatnonzero((np.abs(offset) > 2.5).any(0))
-            if not len(pending) or move == _MOST_MOVES:
-                break
-            box[:, pending] += 2 * np.round(offset[:, pending].clip(-4, 4) / 2).astype(int)
-        modes.converged[pending] = False  # type: ignore[index]
+
+        def search(key: list[int], lane: np.ndarray) -> Modes:
+            evidence = self._evidence(scenario, tuple(key[1:]), day[lane], samples[lane])
+            return daily.search(self.model.shared, prior, evidence, start[:, lane])
+
+        room = np.array([bucket(count, _FEWEST_SAMPLES) for count in range(samples.max() + 1)])[samples]
+        modes, box = _in_tiles(search, np.vstack([room, box]), _DAYS_AT_ONCE), box.copy()
+        offset = prior.at(modes.position)[: len(box)] / self.model.sd - box
+        outside = (np.abs(offset) > 2.5).any(0)
+        modes.converged[outside] = False
+        if outside.any() and moves:
+            moved = (box + 2 * np.round(offset.clip(-4, 4) / 2).astype(int))[:, outside]
+            again, box[:, outside] = self._search(
+                prior, scenario, day[outside], samples[outside], modes.position[:, outside], moved, moves - 1
+            )
+            for whole, part in zip(modes, again, strict=True):
+                whole[..., outside] = part
         return modes, box
 
-    def _from_samples(self, prior: Prior) -> tuple[Modes, np.ndarray]:
+    def _from_samples(self, prior: Prior) -> tuple[Modes, np.ndarray, np.ndarray]:
+        """Each epoch's mode, its table and the root of its Laplace covariance."""
         samples = np.repeat(self.samples, STARTS)
-        start, box = starts(self.population, len(self.samples)), np.zeros((len(self.sd), len(samples)), int)
-        modes, box = self._search(prior, SCENARIOS["pk"], 0 * samples, samples, start, box)
-        return jax.tree.map(itemgetter((..., modes.best_of(STARTS))), (modes, box))
+        start = starts(self.model.population, len(self.samples))
+        found = self._search(prior, SCENARIOS["pk"], 0 * samples, samples, start, np.zeros_like(start[: len(self.model.sd)], int))
+        modes, box = jax.tree.map(itemgetter((..., found[0].best_of(STARTS))), found)
+        return modes, box, np.linalg.cholesky(modes.covariance())
 
     def _from_bleeds(self, scenario: Scenario) -> Forecasts:
-        """The kinetic etas stay at 0, which is the first node of the first table."""
-        last = len(self.population.etas) - 1
-        variance = self.population.covariance[last : last + 1, last : last + 1]
-        population = dataclasses.replace(self.population, etas=("haz",), covariance=variance)
-        table = jax.tree.map(lambda x: x[:, 0], self._table((0,) * len(self.sd))._replace(log_activity=None))  # type: ignore[arg-type]
-        prior, parts = population.prior(), []
-        for _, day, real in _tiles(0 * self.epoch[None], _COUNTS_AT_ONCE):
+        prior, table = self.model.frailty_prior, self._typical
+
+        def run(_: list[int], day: np.ndarray) -> Any:
             design = np.repeat(self.record.design[:, None], len(day), axis=1)
-            evidence = daily.Counted(Exposure(*self._history(scenario, table, day)), design)
+            evidence = daily.Counted(self._history(scenario, table, day), design)
             ahead = np.stack([table.log_planned[day], table.log_retrospective[day]])
-            found = to_numpy(daily.from_bleeds(population, prior, evidence, ahead))
-            parts.append(jax.tree.map(itemgetter((..., slice(real))), found))
-        modes, chances = jax.tree.map(lambda *x: np.concatenate(x, axis=-1), *parts)
-        eta = np.vstack([np.zeros((last, len(self.epoch))), prior.at(modes.position)])
-        return Forecasts(eta, modes.converged, *chances, np.pad(_last_covariance(modes, prior), (last, 0)))
+            return daily.from_bleeds(self.model.frailty_alone, prior, evidence, ahead)
+
+        modes, chances = _in_tiles(run, 0 * self.epoch[None], _COUNTS_AT_ONCE)
+        etas = len(self.model.prior.mean)
+        eta, covariance = np.zeros((etas, len(self.epoch))), np.zeros((etas, etas))
+        eta[-1:], covariance[-1, -1] = prior.at(modes.position), prior.root.item() ** 2 / modes.hessian[0, 0, -1]
+        return Forecasts(eta, modes.converged, *chances, covariance)
 
     def _without_hazard(self, prior: Prior) -> Forecasts:
         records = [self.record.until(time) for time in self.days.start[self.first_day]]
-        found = estimate(self.population, records, priors=[prior] * len(records))
+        found = estimate(self.model.population, records, priors=[prior] * len(records))
         unknown = np.full(len(self.epoch), np.nan)
         return Forecasts(found.eta[self.epoch].T, found.converged[self.epoch], unknown, unknown, found.covariance[-1])
 

@@ -4,15 +4,11 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
+from brjax.runtime import namespace
+
 PARAMETERS = ("cl", "v1", "q", "v2", "f", "baseline")
-
-
-def functions_for(*values: Any) -> Any:
-    """JAX's for its own arrays, and otherwise NumPy's, which compile nothing."""
-    return jnp if any(isinstance(value, Array) for value in values) else np
 
 
 class Kinetics(eqx.Module):
@@ -35,7 +31,7 @@ class Kinetics(eqx.Module):
         """
         k10, k12, k21 = self.cl / self.v1, self.q / self.v1, self.q / self.v2
         lead = k10 + k12 - k21
-        spread = functions_for(lead).sqrt(lead**2 + 4 * k12 * k21 + 1e-24)
+        spread = namespace(lead).sqrt(lead**2 + 4 * k12 * k21 + 1e-24)
         fast = (k10 + k12 + k21 + spread) / 2
         # With one compartment the slow mode is empty, and any positive rate serves.
         return fast, k10 * k21 / fast + (self.q == 0) * fast, (1 + lead / spread) / 2

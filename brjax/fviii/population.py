@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Float
 
 from brjax.fviii.hazards import Hazard
-from brjax.fviii.kinetics import PARAMETERS, Kinetics, functions_for
-from brjax.runtime import Held
+from brjax.fviii.kinetics import PARAMETERS, Kinetics
+from brjax.runtime import Held, namespace
 
 ETAS = (*PARAMETERS, "res", "haz")
 """What may differ between patients, each by a factor exp(eta). A model lists its own in this order."""
@@ -25,7 +25,7 @@ class Residual(eqx.Module):
         if self.summed:
             return self.sd_prop * activity + self.sd_add + 1e-9
         variance = (self.sd_prop * activity) ** 2 + self.sd_add**2 + 1e-18
-        return functions_for(variance).sqrt(variance)
+        return namespace(variance).sqrt(variance)
 
 
 class Individual(NamedTuple):
@@ -70,7 +70,7 @@ class Population(eqx.Module):
     def individual(self, design: Float[Held, "effect #lane"], eta: Float[Held, "eta #lane"]) -> Individual:
         """Works on the host too, if given NumPy arrays."""
         terms = [*eta, *(b * x for b, x in zip(self.coefficients, design, strict=True))]
-        exp = functions_for(*terms).exp
+        exp = namespace(*terms).exp
 
         def shift(name: str) -> Any:
             named = zip(self.etas + self.effects, terms, strict=True)

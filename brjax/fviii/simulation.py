@@ -20,10 +20,10 @@ def _solve(kinetics: Kinetics, timeline: Timeline, hazard: Hazard | None) -> tup
 
 
 def profile(
-    kinetics: Kinetics, doses: Doses, times: Float[np.ndarray, " time"], hazard: Hazard | None = None
+    kinetics: Kinetics, doses: Doses, at: Float[np.ndarray, " time"] | Samples, hazard: Hazard | None = None
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The activity at each of the ascending times, before any dose then, and the hazard per hour."""
-    timeline, (steps,) = lay_out(doses, [Bleeds(times, np.zeros(len(times)))])
+    """The activity at samples, or at ascending times before any dose then; and the hazard per hour."""
+    timeline, (steps,) = lay_out(doses, [at if isinstance(at, Samples) else Samples.of(at)])
     with jax.enable_x64(True):
         found = _solve(kinetics, side_by_side([timeline], bucket(len(timeline.end), 1024)), hazard)
         return jax.tree.map(lambda x: np.asarray(x)[steps, 0], found)

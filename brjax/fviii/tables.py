@@ -8,7 +8,6 @@ optimisation, and daily re-estimation costs O(days).
 from operator import itemgetter
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -116,7 +115,7 @@ def _sums(rows: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
     return csr_array((np.ones(len(group)), np.arange(len(group)), edges), (groups, len(group))) @ rows
 
 
-class Tabulated(eqx.Module):
+class Tabulated(NamedTuple):
     """Evidence read from tables: one patient's, with a lane for each day or each guess at the etas."""
 
     basis: Basis
@@ -131,8 +130,8 @@ class Tabulated(eqx.Module):
 
     def fitted(self) -> "Tabulated":
         """With the polynomials' coefficients in place of their values at the nodes."""
-        values = self.log_activity, self.history
-        return eqx.tree_at(lambda x: (x.log_activity, x.history), self, jax.tree.map(self.basis.coefficients, values))
+        log_activity, history = jax.tree.map(self.basis.coefficients, (self.log_activity, self.history))
+        return self._replace(log_activity=log_activity, history=history)
 
     def _position(self, eta: Held) -> Float[Array, "axis lane"]:
         return jnp.asarray((eta[: len(self.centre)] - self.centre) / self.reach)

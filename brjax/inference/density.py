@@ -27,12 +27,16 @@ class Density(eqx.Module):
     args: tuple[PyTree, ...]
     model: Callable[..., Any] = eqx.field(static=True)
     sites: tuple[tuple[str, tuple[int, ...]], ...] = eqx.field(static=True)
+    """In the order of their names."""
+    whitened: int = eqx.field(static=True, default=0)
+    """How many of the last parameters the model itself makes nearly standard normal, so that they need
+    no rows in a mass matrix."""
 
     @classmethod
-    def of(cls, model: Callable[..., Any], *args: PyTree) -> "Density":
+    def of(cls, model: Callable[..., Any], *args: PyTree, whitened: int = 0) -> "Density":
         args = jax.device_put(args)
         shapes = _at_origin.eval_shape(model, args)
-        return cls(args, model, tuple((name, one.shape) for name, one in shapes.items()))
+        return cls(args, model, tuple((name, one.shape) for name, one in shapes.items()), whitened)
 
     @property
     def size(self) -> int:

@@ -92,7 +92,7 @@ def find_modes(
     A lane that has converged stands still, so its result does not depend on the others.
     """
     count, eps = len(start), float(jnp.finfo(start.dtype).eps)
-    tolerance = max(1e-5, 5 * eps**0.5)
+    tolerance = max(2e-4, 5 * eps**0.5)  # the last step is still taken, which squares the error
     axes = jnp.broadcast_to(jnp.eye(count, dtype=start.dtype)[..., None], (count, *start.shape))
 
     def total(z: Array) -> tuple[Array, Array]:

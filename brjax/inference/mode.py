@@ -8,7 +8,7 @@ import optax
 from jaxtyping import Float
 
 from brjax.inference.density import Density
-from brjax.runtime import in_threads
+from brjax.runtime import in_threads, namespace
 
 _LBFGS = optax.scale_by_lbfgs(memory_size=20)
 _start, _direction = jax.jit(_LBFGS.init), jax.jit(_LBFGS.update)
@@ -18,13 +18,22 @@ _SMALLEST_CURVATURE = 0.3
 
 
 class Gaussian(NamedTuple):
-    """The distribution of `centre + root @ z` for standard normal z."""
+    """The distribution of `centre + root @ z` for standard normal z. Past its end `root` is the identity."""
 
     centre: Float[np.ndarray, " parameter"]
-    root: Float[np.ndarray, "parameter parameter"]
+    root: Float[np.ndarray, "leading leading"]
 
     def at(self, z: Float[np.ndarray, "... parameter"]) -> Float[np.ndarray, "... parameter"]:
-        return self.centre + z @ self.root.T
+        return self.centre + _leading_product(z, self.root.T)
+
+    def pull_back(self, gradient: Float[np.ndarray, " parameter"]) -> Float[np.ndarray, " parameter"]:
+        """A gradient by the parameters as one by z."""
+        return _leading_product(gradient, self.root)
+
+
+def _leading_product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    product = x[..., : len(matrix)] @ matrix
+    return namespace(product).concat([product, x[..., len(matrix) :]], axis=-1)
 
 
 def minimise(density: Density, start: np.ndarray, *, steps: int = 1000) -> tuple[float, np.ndarray]:
@@ -63,10 +72,16 @@ def laplace(density: Density, rng: np.random.Generator, *, searches: int = 4) ->
     # NumPyro's handlers are not thread-safe, so the model is traced here, before the threads start.
     density(starts[0])
     _, mode = min(in_threads(lambda start: minimise(density, start), starts), key=lambda found: found[0])
+    return around(density, mode)
+
+
+def around(density: Density, mode: Float[np.ndarray, " parameter"]) -> Gaussian:
+    """The Gaussian with the density's curvature at a mode."""
+    leading = density.size - density.whitened
 
     def column(step: np.ndarray) -> np.ndarray:
-        return (density(mode + step)[1] - density(mode - step)[1]) / (2 * step.sum())
+        return (density(mode + step)[1] - density(mode - step)[1])[:leading] / (2 * step.sum())
 
-    hessian = np.stack(list(in_threads(column, 2e-3 * np.eye(density.size))))
+    hessian = np.stack(list(in_threads(column, 2e-3 * np.eye(leading, density.size))))
     curvature, axes = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
     return Gaussian(mode, (axes / np.sqrt(np.maximum(curvature, _SMALLEST_CURVATURE))) @ axes.T)

@@ -59,7 +59,7 @@ def _kernel(
     @potential.defjvp
     def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
         value, gradient = energy(density, shape.at(primals[0]))  # type: ignore[arg-type]
-        return value, (gradient @ shape.root) @ tangents[0]
+        return value, shape.pull_back(gradient) @ tangents[0]
 
     initialise, step = hmc(potential, algo="NUTS")
     state = initialise(
@@ -123,7 +123,7 @@ def returned(density: Density, positions: Float[np.ndarray, "*draw parameter"]) 
 def compile_ahead(density: Density, settings: Settings) -> Callable[[], Any]:
     """Start compiling the sampler on another core; the returned function waits for it."""
     zero = np.zeros(density.size)
-    shape = Gaussian(zero, np.eye(density.size))
+    shape = Gaussian(zero, np.eye(density.size - density.whitened))
     state = _begin.eval_shape(
         density, shape, ParamInfo(zero, zero[0], zero), np.zeros(2, np.uint32), warmup=settings.warmup
     )
@@ -166,8 +166,8 @@ def sample(
 
 def _learn_shape(shape: Gaussian, positions: Float[np.ndarray, "draw parameter"]) -> Gaussian:
     """The draws' mean and covariance, shrunk towards the last shape where they are too few to tell."""
-    trust = len(positions) / (len(positions) + 10 * positions.shape[1])
-    covariance = trust * np.cov(positions.T) + (1 - trust) * shape.root @ shape.root.T
+    trust = len(positions) / (len(positions) + 10 * len(shape.root))
+    covariance = trust * np.cov(positions[:, : len(shape.root)].T) + (1 - trust) * shape.root @ shape.root.T
     return Gaussian(positions.mean(0), np.linalg.cholesky(covariance))
 
 
@@ -196,7 +196,7 @@ class _Chains:
             value, gradient = density(self.shape.at(z))
             if np.isfinite(value) and np.isfinite(gradient).all():
                 break
-        start = ParamInfo(z, np.float64(value), gradient @ self.shape.root)
+        start = ParamInfo(z, np.float64(value), self.shape.pull_back(gradient))
         return _begin(
             density, self.shape, start, rng.integers(2**32, size=2, dtype=np.uint32), warmup=self.warmup
         )

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from brjax.errors import ConvergenceWarning, ModelWarning, listing
+from brjax.inference.diagnostics import Diagnostics
 from brjax.results.fit import Fit, LatentFit
 from brjax.results.model import ROLES
 
@@ -12,18 +13,18 @@ _MOST_OUTSIDE = 0.1
 
 
 def convergence(fit: Fit) -> list[Warning]:
-    if fit.failures:
+    return sampling(fit.diagnostics, fit.failures)
+
+
+def sampling(diagnostics: Diagnostics | None, failures: list[str]) -> list[Warning]:
+    if failures:
         return [
             ConvergenceWarning(
-                f"The sampler did not converge: {'; '.join(fit.failures)}. Do not rely on these results."
+                f"The sampler did not converge: {'; '.join(failures)}. Do not rely on these results."
             )
         ]
-    if fit.diagnostics and (count := fit.diagnostics.divergences):
-        return [
-            ConvergenceWarning(
-                f"{count} of {fit.diagnostics.draws:,} draws diverged, within the 0.1% allowed."
-            )
-        ]
+    if diagnostics and (count := diagnostics.divergences):
+        return [ConvergenceWarning(f"{count} of {diagnostics.draws:,} draws diverged, within the 0.1% allowed.")]
     return []
 
 

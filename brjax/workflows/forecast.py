@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from brjax import fviii
 from brjax.errors import ConvergenceWarning, DataWarning, InputError, ModelWarning, listing, suggest
-from brjax.fviii import SCENARIOS, Forecasts, Population, Scenario
+from brjax.fviii import SCENARIOS, Forecaster, Forecasts, Population, Scenario, tables
 from brjax.fviii.days import Days
 from brjax.fviii.records import DAY
 from brjax.io import output
@@ -69,7 +68,8 @@ def forecast(
     progress("Evaluating", 0, 1)
     shown = [own[: len(chosen)] for own in found]
     table, study = _table(population, patients, list(chosen), days, shown), Study(days, patients.covariates["age"], seed)
-    notes += _cautions(inputs, table)
+    notes += _cautions(inputs, list(chosen), table)
+    evaluation, sketches = study.evaluation(chances(0, chosen)) if evaluated else ({}, {})
     summary = {
         "format": FORMAT,
         "model": inputs.model.content(),
@@ -80,13 +80,13 @@ def forecast(
         "patient_days": len(study.patient),
         "days_with_projected_doses": sum((~one.planned).sum() for one in days),
         "unconverged_days": (~table["converged"]).sum(),
-        "evaluation": study.evaluation(chances(0, chosen)) if evaluated else {},
+        "evaluation": evaluation,
         "windows": study.windows(chances(len(chosen), windows)) if windows else {},
         "alert": None,
         "warnings": [str(note) for note in notes],
         "provenance": inputs.provenance,
     }
-    result = Forecast(strict(summary), table, _estimates(population, patients, list(chosen), shown), patients, population)
+    result = Forecast(strict(summary), table, _estimates(population, patients, list(chosen), shown), patients, population, sketches)
     if alert:
         alerted = result.alerts(*alert).to_dict("records")
         result.summary["alert"] = strict({"threshold": alert[0], "days": alert[1], "patients": alerted})
@@ -101,20 +101,17 @@ def forecast(
 def forecast_each(
     inputs: Inputs, scenarios: list[Scenario], progress: Progress
 ) -> tuple[Sequence[Days], Sequence[list[Forecasts]]]:
-    if (nodes := fviii.tables.nodes(inputs.population)) > fviii.tables.MOST_NODES:
+    if (nodes := tables.nodes(inputs.population)) > tables.MOST_NODES:
         raise InputError(
             f"Daily forecasts under this model need {nodes:,} solves for each patient, above the limit of "
-            f"{fviii.tables.MOST_NODES:,}. Give it fewer kinetic etas."
+            f"{tables.MOST_NODES:,}. Give it fewer kinetic etas."
         )
-    patients = inputs.patients
-    days, found = zip(
-        *inputs.each(
-            lambda k: fviii.forecast(inputs.population, patients.records[k], scenarios, patients.standardised[k]),
-            "Forecasting",
-            progress,
-        ),
-        strict=True,
-    )
+    forecaster, patients = Forecaster(inputs.population), inputs.patients
+
+    def one(k: int) -> tuple[Days, list[Forecasts]]:
+        return forecaster(patients.records[k], scenarios, patients.standardised[k])
+
+    days, found = zip(*inputs.each(one, "Forecasting", progress), strict=True)
     return days, found
 
 
@@ -195,11 +192,11 @@ def _estimates(population: Population, patients: Patients, scenarios: list[str],
     )
 
 
-def _cautions(inputs: Inputs, table: pd.DataFrame) -> list[Warning]:
+def _cautions(inputs: Inputs, scenarios: list[str], table: pd.DataFrame) -> list[Warning]:
     notes: list[Warning] = []
     if not inputs.model.hazard:
         notes.append(ModelWarning(f"The model {inputs.model.name!r} has no hazard: it gives etas, but no forecasts."))
-    if (table["scenario"] == "all").any():
+    if "all" in scenarios:
         if np.isnan(inputs.patients.standardised).all():
             names = inputs.model.random_covariates
             cause = f"No patient has {listing(names)}" if names else "The model has no random covariates"
@@ -216,7 +213,7 @@ def _cautions(inputs: Inputs, table: pd.DataFrame) -> list[Warning]:
     return notes
 
 
-def write(result: Forecast, folder: Path, progress: Progress, **report: Any) -> None:
+def write(result: Forecast, folder: Path, progress: Progress) -> None:
     from brjax.report.fviii.pages import forecast_page  # matplotlib is slow to import
 
     progress("Reporting", 0, 1)
@@ -224,7 +221,7 @@ def write(result: Forecast, folder: Path, progress: Progress, **report: Any) -> 
         output.csv(result.forecasts),
         output.csv(result.estimates),
         output.strict_json(result.summary),
-        output.text(forecast_page(result, **report)),
+        output.text(forecast_page(result)),
     )
     output.publish(folder, dict(zip(FILES, writers, strict=True)))
     progress("Reporting", 1, 1)

@@ -63,6 +63,6 @@ def demo(folder: Path, progress: Progress = silent) -> Forecast:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ModelWarning)  # the approximation is this cohort's truth
         result = forecast(folder / "events.csv", folder / "model.toml", clock="trial", progress=progress)
-    result.summary.update(simulated=True)
-    write(result, folder, progress, replay=True)
+    result.summary.update(warnings=[], simulated=True, published=strict(leopold.published()))
+    write(result, folder, progress)
     return result

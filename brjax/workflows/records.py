@@ -56,7 +56,7 @@ def read_inputs(
     if seed < 0:
         raise InputError(f"The seed must not be negative; found {seed}.")
     source, notes = locate(model), list[Warning]()
-    model, table = read_model(source), Table(events)
+    model, table = read_model(source), Table(events, "The event table")
     population = model.population(clock)
     if out is not None:
         output.check_destination(Path(out), files, [table.path, Path(source) if isinstance(source, str | PathLike) else None])

@@ -46,6 +46,8 @@ def read_events(
         for own, first, last, design in zip(own_rows, begin, end, model.design(covariates), strict=True)
     ]
     records = _checked(table, rows, population, records, model.lloq, notes)
+    if model.hazard and not diary and "BLEED" not in table:
+        notes.append(DataWarning("The table has no column BLEED, so it is taken that no patient had a bleed."))
     if varying := list(dict.fromkeys(reader.varying)):
         notes.append(
             DataWarning(

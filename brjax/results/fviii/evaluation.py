@@ -14,8 +14,27 @@ _MOST_CUTS = 128
 """Resampling moves days between so many stretches of the curve, not between single scores."""
 
 
+class Sketch(NamedTuple):
+    """What the plots need, in a size that is free of the number of days."""
+
+    sensitivity: Float[np.ndarray, " cut"]
+    specificity: Float[np.ndarray, " cut"]
+    precision: Float[np.ndarray, " cut"]
+    ascending: Float[np.ndarray, " quantile"]
+    """Evenly spaced quantiles of the forecasts."""
+    bleed_places: Float[np.ndarray, " bleed"]
+    """Where days with a bleed lie among the ascending forecasts, from 0 to 1."""
+    counts: Float[np.ndarray, "2 patient"]
+    """Patients' observed and forecast days with a bleed."""
+
+
+def spread(count: int, most: int) -> Int[np.ndarray, " chosen"]:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
 class Evaluated(NamedTuple):
     summary: dict[str, Any]
+    sketch: Sketch | None = None
     areas: Float[np.ndarray, " replicate"] | None = None
     """Under the bootstrap by patient, whose replicates all forecasts of the same days share."""
     placements: tuple[np.ndarray, ...] = ()
@@ -80,7 +99,14 @@ class Outcomes:
         placements = curve.placements(self.bled, forecast)
         summary["auc"]["delong_variance"] = delong_variance(placements)
         summary["pr_auc"] = curve.precision_recall_area()
-        return Evaluated(summary, statistics["by_patient"]["auc"], placements)
+        return Evaluated(summary, self._sketch(curve, cuts, forecast), statistics["by_patient"]["auc"], placements)
+
+    def _sketch(self, curve: Curve, cuts: np.ndarray, forecast: np.ndarray) -> Sketch:
+        ascending, bleeds = np.sort(forecast), np.sort(forecast[self.bled])
+        places = np.searchsorted(ascending, bleeds[spread(len(bleeds), 300)]) / len(forecast)
+        counts = np.stack([np.bincount(self.patient, x) for x in (self.bled, forecast)])
+        along = (x[cuts] for x in (curve.sensitivity, curve.specificity, curve.precision))
+        return Sketch(*along, ascending[spread(len(forecast), 201)], places, counts[:, spread(self.patients, 200)])  # type: ignore[call-arg]
 
     def _stratified(self, curve: Curve) -> Curve:
         """The paper's: days with and without a bleed are resampled apart, as if independent."""

@@ -1,14 +1,16 @@
 """What `forecast` returns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from brjax.fviii import Population, profile
+from brjax.fviii.days import day_count
 from brjax.results.fviii.patients import Patients
-from brjax.results.fviii.study import age_groups
+from brjax.results.fviii.study import Sketches
 
 
 def days_above(forecast: np.ndarray, threshold: float) -> int:
@@ -26,6 +28,7 @@ class Forecast:
     """The content of estimates.csv: each patient's last etas in each scenario, with Laplace SDs."""
     patients: Patients
     population: Population
+    sketches: Sketches
 
     @property
     def warnings(self) -> list[str]:
@@ -35,24 +38,23 @@ class Forecast:
     def scenarios(self) -> list[str]:
         return self.summary["scenarios"]
 
-    def days(self, scenario: str, group: str = "everyone") -> pd.DataFrame:
-        """The rows that are evaluated: a scenario's days that were followed to their end."""
-        members = np.array(self.patients.ids, object)[age_groups(self.patients.covariates["age"])[group]]
-        rows = self.forecasts
-        return rows[(rows["scenario"] == scenario) & rows["complete"] & rows["id"].isin(members)]
+    @cached_property
+    def _edges(self) -> np.ndarray:
+        return np.cumsum([0, *np.repeat([day_count(one) for one in self.patients.records], len(self.scenarios))])
 
-    def activity(self, patient: object, scenario: str, times: np.ndarray) -> np.ndarray:
+    def of(self, patient: object, scenario: str | None = None) -> pd.DataFrame:
+        """One patient's rows of `forecasts`. The scenario is by default the last, the best informed."""
+        k = self.patients.position(patient) * len(self.scenarios) + self.scenarios.index(scenario or self.scenarios[-1])
+        return self.forecasts.iloc[self._edges[k] : self._edges[k + 1]]
+
+    def activity(self, patient: object, times: np.ndarray, scenario: str | None = None) -> np.ndarray:
         """A patient's activity in IU/dL at ascending times, at their last etas."""
         record = self.patients.records[self.patients.position(patient)]
-        last = self.estimates.set_index(["id", "scenario"]).loc[str(patient), scenario]
-        eta = last[[f"eta_{name}" for name in self.population.etas]].to_numpy(float)
+        eta = self.of(patient, scenario)[[f"eta_{name}" for name in self.population.etas]].to_numpy()[-1]
         return profile(self.population.individual(record.design, eta).kinetics, record.doses, times)[0]
 
     def alerts(self, threshold: float, days: int, scenario: str | None = None) -> pd.DataFrame:
-        """Patients whose latest `days` values of `p_bleed` are all above `threshold`.
-
-        The scenario is by default the last, which is the best informed.
-        """
+        """Patients whose latest `days` values of `p_bleed` are all above `threshold`."""
         rows = self.forecasts[self.forecasts["scenario"] == (scenario or self.scenarios[-1])]
         chances = rows.groupby("id", sort=False, observed=True)["p_bleed"]
         found = chances.agg(days_above=lambda x: days_above(x.to_numpy(), threshold), p_bleed="last")

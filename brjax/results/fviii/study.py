@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 
 from brjax.fviii.days import Days
 from brjax.results.fviii.curves import Curve, delong_variance
-from brjax.results.fviii.evaluation import Outcomes, compare
+from brjax.results.fviii.evaluation import Outcomes, Sketch, compare
 from brjax.runtime import in_threads
 
 KINDS = ("p_bleed", "p_bleed_map")
@@ -19,9 +19,11 @@ RISKS = ("low", "moderate", "high")
 PERCENTILES = (2.5, 25, 50, 75, 97.5)
 
 Chances = Float[np.ndarray, "kind day"]
+Sketches = dict[tuple[str, str, str], Sketch]
+"""By age group, scenario and kind of forecast."""
 
 
-def age_groups(age: pd.Series) -> dict[str, Bool[np.ndarray, " patient"]]:
+def _age_groups(age: pd.Series) -> dict[str, Bool[np.ndarray, " patient"]]:
     """Everyone, and the paper's two groups if both occur."""
     groups = {"under_12": (age < 12).to_numpy(), "12_and_over": (age >= 12).to_numpy()}
     return {"everyone": np.ones(len(age), bool)} | (groups if all(map(np.any, groups.values())) else {})
@@ -36,19 +38,20 @@ class Study:
         self.bled, self.seed = bleeds > 0, seed
         self.bleeds = np.bincount(self.patient, bleeds * self.complete)
         self.followed = np.bincount(self.patient, self.complete) > 0
-        self.groups = {name: x & self.followed for name, x in age_groups(age).items() if (x & self.followed).any()}
+        self.groups = {name: x & self.followed for name, x in _age_groups(age).items() if (x & self.followed).any()}
         self.risk = (self.bleeds > 0).astype(int) + (self.bleeds >= np.where(age < 12, 3, 5))
 
     def _days(self, group: str) -> Bool[np.ndarray, " day"]:
         return self.complete & self.groups[group][self.patient]
 
-    def evaluation(self, chances: Mapping[str, Chances]) -> dict[str, Any]:
-        found = {}
+    def evaluation(self, chances: Mapping[str, Chances]) -> tuple[dict[str, Any], Sketches]:
+        found, sketches = {}, {}
         for group, members in self.groups.items():
             days = self._days(group)
             outcomes = Outcomes(self.bled[days], self.patient[days], self.seed)
             forecasts = {(name, kind): x[days] for name, both in chances.items() for kind, x in zip(KINDS, both, strict=True)}
             results = dict(zip(forecasts, in_threads(outcomes.evaluate, forecasts.values()), strict=True))
+            sketches |= {(group, *key): one.sketch for key, one in results.items() if one.sketch}
             found[group] = {
                 "patients": members.sum(),
                 "days": days.sum(),
@@ -60,7 +63,7 @@ class Study:
                     for a, b in combinations(chances, 2)
                 },
             }
-        return found
+        return found, sketches
 
     def windows(self, chances: Mapping[str, Chances]) -> dict[str, Any]:
         """The prediction error is a patient's forecast bleeds less their observed ones."""
