@@ -10,9 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from brjax.fviii.hazards import Hazard
+from brjax.fviii.kinetics import Modes
 from brjax.fviii.population import Individual, Population
 from brjax.fviii.records import Bleeds, Record, Samples
-from brjax.fviii.solver import solve
+from brjax.fviii.solver import solve_modes
+from brjax.fviii.sums import sum_over_steps
 from brjax.fviii.timeline import Timeline, alike, instants, lay_out, side_by_side, stops
 from brjax.runtime import Held
 
@@ -59,16 +62,27 @@ class Cohort(eqx.Module):
         return stack(patients, *np.max([size(one) for one in patients], axis=0))
 
     def exposure(self, population: Population, eta: Array, individual: Individual) -> tuple[Array, Exposure]:
+        sampled, timeline = jnp.asarray(self.sample_steps), self.timeline
         if self.follow_up is None or population.hazard is None:
-            return solve(individual.kinetics, self.timeline, at=jnp.asarray(self.sample_steps))[0], Exposure()
-        activity, expected = solve(individual.kinetics, self.timeline, population.hazard)
-        at_risk, bled = self.follow_up
-        hazard = population.hazard(jnp.asarray(self.timeline.end, activity.dtype), activity)
-        return jnp.take_along_axis(activity, jnp.asarray(self.sample_steps), axis=0), Exposure(
+            modes, amounts = solve_modes(individual.kinetics, timeline, sampled)
+            return modes.activity(amounts), Exposure()
+        modes, amounts = solve_modes(individual.kinetics, timeline)
+        activity, (at_risk, bled) = modes.activity(amounts[1:]), self.follow_up
+        steps = (amounts[:-1], timeline.infusion, timeline.end, timeline.hours * at_risk)
+        return jnp.take_along_axis(activity, sampled, axis=0), Exposure(
             jnp.sum(bled, 0, dtype=activity.dtype),
-            jnp.log(jnp.where(bled, hazard, 1)).sum(0),
-            jnp.where(at_risk, expected, 0).sum(0),  # type: ignore[arg-type]
+            sum_over_steps(_log_hazard, population.hazard, (timeline.end, activity, bled), activity[0]),
+            sum_over_steps(_expected_bleeds, (population.hazard, modes), steps, activity[0]),
         )
+
+
+def _log_hazard(hazard: Hazard, steps: tuple[Array, Array, Array]) -> Array:
+    time, activity, bled = steps
+    return jnp.log(jnp.where(bled > 0, hazard(time, activity), 1))
+
+
+def _expected_bleeds(shared: tuple[Hazard, Modes], steps: tuple[Array, Array, Array, Array]) -> Array:
+    return shared[0].integral(shared[1], *steps)
 
 
 def lay_out_patient(population: Population, record: Record, *, bleeds: bool, stride: float = 1.0) -> Cohort:

@@ -76,12 +76,22 @@ def _given_covariates(population: Population, means: Held, covariates: Covariate
     )
 
 
-def _etas(prior: _Conditional, guide: Guide, u: Array, z: Array) -> tuple[Float[Array, "patient eta"], Array]:
+def _etas(
+    population: Population, prior: _Conditional, guide: Guide, u: Array, z: Array
+) -> tuple[Float[Array, "patient eta"], Array]:
     """The etas, and the log Jacobian of their change from z."""
     root = jnp.linalg.cholesky(prior.precision + guide.curvature)
+    log_jacobian = -jnp.log(jnp.diagonal(root, 0, 1, 2)).sum()
+    if "res" in population.etas:
+        # A noisier patient's samples say less about the kinetics. Following that straightens a funnel.
+        k = population.kinetic_etas
+        before, gained = (jnp.diagonal(x, 0, 1, 2)[:, :k] for x in (prior.precision, guide.curvature))
+        noise = jnp.exp(2 * z[:, k] / root[:, k, k])[:, None]
+        widening = jnp.sqrt((before + gained) / (before + gained / noise))
+        z, log_jacobian = z.at[:, :k].set(z[:, :k] * widening), log_jacobian + jnp.log(widening).sum()
     pull = _apply(prior.precision, prior.mean) + guide.slope + _apply(guide.drift, u[None])
     shifted = solve_triangular(root, pull[..., None], lower=True) + z[..., None]
-    return solve_triangular(root, shifted, lower=True, trans=1)[..., 0], -jnp.log(jnp.diagonal(root, 0, 1, 2)).sum()
+    return solve_triangular(root, shifted, lower=True, trans=1)[..., 0], log_jacobian
 
 
 def _by_block(blocks: Sequence[Cohort], eta: Float[Array, "patient eta"]) -> list[tuple[Cohort, Array]]:
@@ -95,7 +105,7 @@ def population_model(family: Family, blocks: Sequence[Cohort], covariates: Covar
     values = family.values(u)
     population = family.population(values)
     prior = _given_covariates(population, values.means, covariates)
-    eta, log_jacobian = _etas(prior, guide, u, z)
+    eta, log_jacobian = _etas(population, prior, guide, u, z)
     distance = ((eta - prior.mean) * _apply(prior.precision, eta - prior.mean)).sum()
     numpyro.factor("etas", prior.log_constant - distance / 2 + log_jacobian)
     for k, (block, own) in enumerate(_by_block(blocks, eta)):
@@ -113,8 +123,9 @@ def _score(family: Family, blocks: Sequence[Cohort], u: Array, eta: Array) -> Fl
 @single_core_jit
 def _decode(family: Family, covariates: Covariates, guide: Guide, u: Array, z: Array) -> tuple[Array, _Conditional]:
     values = family.values(u)
-    prior = _given_covariates(family.population(values), values.means, covariates)
-    return _etas(prior, guide, u, z)[0], prior
+    population = family.population(values)
+    prior = _given_covariates(population, values.means, covariates)
+    return _etas(population, prior, guide, u, z)[0], prior
 
 
 def _linearise(family: Family, blocks: Sequence[Cohort], u: np.ndarray, eta: np.ndarray, prior: _Conditional) -> Guide:
@@ -137,12 +148,16 @@ def _in_blocks(population: Population, records: Sequence[Record]) -> tuple[np.nd
     patients = [lay_out_patient(population, record, bleeds=True, stride=COARSE) for record in records]
     sizes = np.array([size(one) for one in patients])
     order = np.argsort(-sizes[:, 0], kind="stable")
-    blocks, rest = [], order
-    while len(rest):
-        count = np.sum(sizes[rest, 0] + 16 > 0.55 * sizes[rest[0], 0])
-        blocks.append(stack([patients[k] for k in rest[:count]], *sizes[rest[:count]].max(0)))
-        rest = rest[count:]
-    return order, blocks
+    return order, [stack([patients[k] for k in part], *sizes[part].max(0)) for part in _split(order, sizes[:, 0])]
+
+
+def _split(order: np.ndarray, steps: np.ndarray) -> list[np.ndarray]:
+    """A block's own loop costs about as much as 40 more patients in it, and it must be compiled."""
+    lengths = steps[order]
+    saving = (lengths[0] - lengths) * np.arange(len(order), 0, -1) - 40 * lengths
+    if saving.max() < 4000:
+        return [order]
+    return [part for half in np.split(order, [saving.argmax()]) for part in _split(half, steps)]
 
 
 def fit_population(

@@ -14,7 +14,7 @@ from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, Int, PyTree
 
 from brjax.fviii.hazards import Hazard
-from brjax.fviii.kinetics import Kinetics, advance
+from brjax.fviii.kinetics import Kinetics, Modes, advance
 from brjax.fviii.timeline import Steady, Timeline
 
 
@@ -143,20 +143,24 @@ def _(order: int, primals: Any, tangents: Any) -> Any:
     return jax.jvp(partial(_derivatives, order, at=at, scan=True), primals[:2], dense)
 
 
-def solve(
-    kinetics: Kinetics, timeline: Timeline, hazard: Hazard | None = None, *, at: Int[Array, "mark #lane"] | None = None
-) -> tuple[Float[Array, "step lane"], Float[Array, "step lane"] | None]:
-    """The activity after each step, and the expected bleeds in each with eta_haz at 0.
-
-    The timeline has the axes `step lane`, and the kinetics `lane`; either may have a single lane.
-    Without a hazard, `at` chooses the steps whose activity is wanted.
-    """
+def solve_modes(
+    kinetics: Kinetics, timeline: Timeline, at: Int[Array, "mark #lane"] | None = None
+) -> tuple[Modes, Float[Array, "step mode lane"]]:
+    """The modes, and their amounts: at the start and after every step, or after the steps `at`."""
     modes = kinetics.modes()
     lanes = max(timeline.hours.shape[1], modes.baseline.size)
     modes = jax.tree.map(lambda x: x if modes.baseline.ndim else x[..., None], modes)
     timeline = jax.tree.map(lambda x: jnp.asarray(x, modes.rate.dtype), timeline)
-    (amounts,) = _amounts(0, jnp.full((2, lanes), modes.rate, modes.rate.dtype), timeline, at)
-    if at is not None:
-        return modes.activity(amounts), None
+    return modes, _amounts(0, jnp.full((2, lanes), modes.rate, modes.rate.dtype), timeline, at)[0]
+
+
+def solve(
+    kinetics: Kinetics, timeline: Timeline, hazard: Hazard | None = None
+) -> tuple[Float[Array, "step lane"], Float[Array, "step lane"] | None]:
+    """The activity after each step and, given a hazard, the expected bleeds in each with eta_haz at 0.
+
+    The timeline has the axes `step lane`, and the kinetics `lane`; either may have a single lane.
+    """
+    modes, amounts = solve_modes(kinetics, timeline)
     expected = hazard and hazard.integral(modes, amounts[:-1], timeline.infusion, timeline.end, timeline.hours)
     return modes.activity(amounts[1:]), expected

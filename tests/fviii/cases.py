@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from brjax.fviii import (
     Bleeds,
@@ -17,6 +18,9 @@ from brjax.fviii import (
     Residual,
     Samples,
 )
+from brjax.io.fviii.events import read_events
+from brjax.io.fviii.models import read_model
+from brjax.io.tables import Table
 
 VARIANCES = {"cl": 0.0913, "v1": 0.0226, "res": 0.398, "haz": 1.8496}
 HAZARD = Hazard(Gompertz(2.96, -0.566), Inhibition(10.2), 0.0, 1e6)
@@ -47,3 +51,21 @@ def record(patient):
         end=patient["end_time"],
         design=np.full(2, np.log(patient["lbw"] / 51.1)),
     )
+
+
+def events(patient, **covariates):
+    """In NONMEM's style, with every dose planned."""
+    doses, samples = patient["doses"], patient["samples"]
+    rate = [a / d if d else 0 for a, d in zip(doses["amount"], doses["duration"], strict=True)]
+    parts = [
+        {"TIME": samples["time"], "EVID": 0, "DV": np.array(samples["value"], float), "BLQ": samples["blq"]},
+        {"TIME": patient["bleed_times"], "EVID": 2, "BLEED": 1},
+        {"TIME": doses["time"], "EVID": 1, "AMT": doses["amount"], "RATE": rate, "PLANNED": 1},
+        {"TIME": [patient["end_time"]], "EVID": 2},
+    ]
+    table = pd.concat(map(pd.DataFrame, parts), ignore_index=True).astype(float)
+    return table.sort_values("TIME", kind="stable").assign(ID=patient["name"], LBW=patient["lbw"], **covariates)
+
+
+def read(source, model="abrantes_2020", clock="held", notes=None):
+    return read_events(Table(source), read_model(model), clock, [] if notes is None else notes)

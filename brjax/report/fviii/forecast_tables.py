@@ -15,11 +15,12 @@ def _number(x: float | None, form: str = ".2f") -> str:
     return "-" if x is None else format(x, form)
 
 
-def _with_interval(one: dict[str, Any] | None, method: str, form: str = ".2f") -> str:
+def _with_interval(one: dict[str, Any] | None, method: str, form: str = ".2f", gap: str = "\n") -> str:
+    """In a table, the interval goes under the value."""
     if not one:
         return "-"
     limits = one[method]
-    return _number(one["value"], form) + (f" ({' to '.join(_number(x, form) for x in limits)})" if limits else "")
+    return _number(one["value"], form) + (f"{gap}({' to '.join(_number(x, form) for x in limits)})" if limits else "")
 
 
 def verdict(result: Forecast) -> str:
@@ -34,7 +35,7 @@ def verdict(result: Forecast) -> str:
         return size
     found = everyone["scenarios"][best]["p_bleed"]
     text = f"{size} Scenario {best} forecast {found['forecast_days']:,.0f} days with a bleed; there were {everyone['days_with_bleed']:,}."
-    return text + (f" Its area under the ROC curve is {_with_interval(found['auc'], 'by_patient')}." if found["auc"] else "")
+    return text + (f" Its area under the ROC curve is {_with_interval(found['auc'], 'by_patient', gap=' ')}." if found["auc"] else "")
 
 
 def latest(result: Forecast) -> TextTable:
@@ -110,7 +111,7 @@ def thresholds(result: Forecast, kind: str) -> TextTable:
 
 def differences(result: Forecast) -> TextTable:
     found = result.summary["evaluation"]["everyone"]["auc_differences"]
-    rows = [[pair, *(_with_interval(kinds[kind], "by_patient", "z.3f") for kind in KINDS)] for pair, kinds in found.items()]
+    rows = [[pair, *(_with_interval(kinds[kind], "by_patient", "z.3f", " ") for kind in KINDS)] for pair, kinds in found.items()]
     return TextTable("Differences in ROC area", ["Scenarios", *_NAMES.values()], rows, "Everyone, paired, with 95% intervals by patient.")
 
 
@@ -131,10 +132,10 @@ def beside_the_paper(result: Forecast) -> TextTable:
         ours = result.summary["evaluation"][group]
         for name, theirs in paper["scenarios"].items():
             one = ours["scenarios"][name]["p_bleed_map"]
-            area = _with_interval({"value": theirs["auc"], "interval": theirs["auc_interval"]}, "interval")
+            area = _with_interval({"value": theirs["auc"], "interval": theirs["auc_interval"]}, "interval", gap=" ")
             forms = {"threshold": ".2%", "sensitivity": ".2f", "specificity": ".2f"}
             rows += [
-                [f"{GROUPS[group]}, {name}", "Simulated", _with_interval(one["auc"], "stratified")]
+                [f"{GROUPS[group]}, {name}", "Simulated", _with_interval(one["auc"], "stratified", gap=" ")]
                 + [format(one[key]["value"], form) for key, form in forms.items()]
                 + [f"{one['pr_auc']:.3f}", f"{ours['bleeds']} / {one['forecast_days']:.0f}"],
                 ["", "Paper", area]
