@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-NAMES = ("commands", "fit", "population")
+NAMES = ("commands", "fit", "population", "summaries")
 
 
 def main() -> None:

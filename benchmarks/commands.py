@@ -38,6 +38,10 @@ def run() -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         results["demo"] = _cold_and_cached(folder, "demo", "--out", f"{folder}/demo")
     with tempfile.TemporaryDirectory() as folder:
+        results["demo antidepressants"] = _cold_and_cached(
+            folder, "demo", "antidepressants", "--out", f"{folder}/demo"
+        )
+    with tempfile.TemporaryDirectory() as folder:
         results["demo creatine"] = _cold_and_cached(folder, "demo", "creatine", "--out", f"{folder}/demo")
         for patients in (100, 200_000):
             _measure(

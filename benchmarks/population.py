@@ -2,10 +2,7 @@
 
 import multiprocessing
 import os
-import statistics
-import time
 import warnings
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
@@ -15,22 +12,11 @@ import numpy as np
 
 import brjax
 from benchmarks import numpy_smaa
+from benchmarks.timing import seconds
 from brjax.io.cohort import read_cohort
 from brjax.io.tables import Table
 from brjax.runtime import cores, on_cpu
 from brjax.workflows.score import open_latent_fit
-
-
-def _seconds(work: Callable[[], object], repeats: int = 7) -> float:
-    """The median, after one run that compiles."""
-
-    def once() -> float:
-        start = time.perf_counter()
-        jax.block_until_ready(work())
-        return time.perf_counter() - start
-
-    once()
-    return statistics.median(once() for _ in range(repeats))
 
 
 def run() -> dict[str, Any]:
@@ -46,21 +32,21 @@ def run() -> dict[str, Any]:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # in the workers, whose BLAS threads would fight for the cores
     with ProcessPoolExecutor(cores(), multiprocessing.get_context("spawn")) as pool:
         on_share = partial(numpy_smaa.score, fit, rng=np.random.default_rng(0))
-        on_all_cores = _seconds(lambda: list(pool.map(on_share, *shares)), 3)
+        on_all_cores = seconds(lambda: list(pool.map(on_share, *shares)), 3)
     shared = trial.drop(
         columns=[name for name in trial if name.startswith("weight_") and name not in fit.spec.criteria]
         + ["confidence"]
     )
     many = brjax.simulate("creatine", patients=100_000 if on_cpu() else 1_000_000, seed=1).trial
     timings = {
-        "numpy": (len(trial), _seconds(baseline, 3)),
+        "numpy": (len(trial), seconds(baseline, 3)),
         "numpy, one process for each core": (len(trial), on_all_cores),
-        "new patients": (len(trial), _seconds(lambda: brjax.score(fit, trial))),
-        "new patients, shared weights": (len(trial), _seconds(lambda: brjax.score(fit, shared))),
-        "trial patients": (len(trial), _seconds(lambda: brjax.score(fit, trial, condition_on_outcomes=True))),
-        f"{len(many):,} new patients": (len(many), _seconds(lambda: brjax.score(fit, many), 3)),
+        "new patients": (len(trial), seconds(lambda: brjax.score(fit, trial))),
+        "new patients, shared weights": (len(trial), seconds(lambda: brjax.score(fit, shared))),
+        "trial patients": (len(trial), seconds(lambda: brjax.score(fit, trial, condition_on_outcomes=True))),
+        f"{len(many):,} new patients": (len(many), seconds(lambda: brjax.score(fit, many), 3)),
     }
-    rates = {name: patients * fit.spec.draws / seconds for name, (patients, seconds) in timings.items()}
+    rates = {name: patients * fit.spec.draws / time for name, (patients, time) in timings.items()}
     results: dict[str, Any] = {
         name: {
             "seconds": timings[name][1],
@@ -85,7 +71,7 @@ def _array_kernel() -> dict[str, float]:
     on_device = jax.device_put((values, weights))
     first_ranks = jax.jit(lambda values, weights: brjax.smaa(values, weights).rank_acceptability)
     return {
-        "numpy_first_rank_only_seconds": _seconds(baseline),
-        "ranks_only_seconds": _seconds(lambda: first_ranks(*on_device)),
-        "all_results_seconds": _seconds(lambda: brjax.smaa(*on_device)),
+        "numpy_first_rank_only_seconds": seconds(baseline),
+        "ranks_only_seconds": seconds(lambda: first_ranks(*on_device)),
+        "all_results_seconds": seconds(lambda: brjax.smaa(*on_device)),
     }

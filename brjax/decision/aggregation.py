@@ -4,13 +4,13 @@ Each works on lists of criteria, whose entries may be NumPy or JAX arrays of any
 Weights are relative. A lead is never a difference of totals, which would round a small real lead to a tie.
 """
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
 from typing import Any, ClassVar
 
-import equinox as eqx
+import jax
 
 from brjax.errors import InputError, suggest
 from brjax.runtime import at_least, at_most, namespace
@@ -22,8 +22,13 @@ def _total(terms: Any) -> Any:
     return reduce(add, terms)
 
 
-class Aggregation(eqx.Module):
+class Aggregation(ABC):
+    """A pytree with no leaves. It is no Equinox module, whose method calls would cost more than the sums."""
+
     description: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_static(cls)
 
     def scale(self, value: Any) -> Any:
         """A partial value as `utility` and `lead` take it."""

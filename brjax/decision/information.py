@@ -14,9 +14,9 @@ class Worth(NamedTuple):
 
 def worth(expected: Float[np.ndarray, "arm draw"]) -> Worth:
     """`expected` is each arm's expected utility, from any common origin, given what a draw reveals."""
-    if not np.isfinite(means := expected.mean(1)).all():
+    if not np.isfinite(expected).all():
         return Worth(np.nan, np.nan)
-    gain = expected.max(0) - expected[means.argmax()]
+    gain = expected.max(0) - expected[expected.mean(1).argmax()]
     return Worth(float(gain.mean()), np.count_nonzero(gain > 1e-12) / len(gain))
 
 
@@ -28,15 +28,15 @@ def partial_worth(
     A linear regression is the exact conditional mean for additive utility and independent criteria, and
     for jointly normal ones. `curved` adds squares and cubes.
     """
-    means = difference.mean(1, keepdims=True)
-    terms = learnt - learnt.mean(1, keepdims=True)
-    if not np.isfinite(means).all():
+    if not np.isfinite(difference).all():
         return Worth(np.nan, np.nan)
+    means, terms = difference.mean(1, keepdims=True), learnt - learnt.mean(1, keepdims=True)
     if curved:
         terms = np.concatenate([terms, terms**2, terms**3])
         terms -= terms.mean(1, keepdims=True)
-    gram = terms @ terms.T
+    # einsum, since the threads of BLAS would spin on after each small product and take a core.
+    gram, cross = (np.einsum("id,jd->ij", terms, x) for x in (terms, difference))
     spread = np.sqrt(gram.diagonal())
     inverse = np.divide(1, spread, where=spread > 1e-10 * np.sqrt(terms.shape[1]), out=0 * spread)[:, None]
-    slopes = np.linalg.lstsq(inverse * gram * inverse.T, inverse * (terms @ difference.T), rcond=1e-10)[0]
-    return worth(means + (inverse * slopes).T @ terms)
+    slopes = np.linalg.lstsq(inverse * gram * inverse.T, inverse * cross, rcond=1e-10)[0]
+    return worth(means + np.einsum("ia,id->ad", inverse * slopes, terms))

@@ -5,6 +5,7 @@ the innermost loop runs over patients and everything that they share is a scalar
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -14,7 +15,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from brjax.decision.aggregation import ADDITIVE, Aggregation
-from brjax.runtime import materialise, matmul
+from brjax.runtime import at_most, materialise, matmul, namespace
 
 BLOCKS = 20
 """Consecutive stretches of draws whose spread gives the Monte Carlo error."""
@@ -23,6 +24,8 @@ Values = Sequence[Float[Array, "arm #draw #weight #patient"]]
 Weights = Float[Array, "criterion #draw #weight #patient"]
 Evaluate = Callable[[Int[Array, " draw"]], tuple[Values, Weights]]
 """From consecutive draw numbers to each criterion's partial values, and weights that need not sum to 1."""
+Blocks = dict[str, Any]
+"""Means of the statistics, each `[patient, block, ...]`."""
 
 
 class Ranking(eqx.Module):
@@ -84,6 +87,28 @@ def _places(utility: Array, leads: list[Array]) -> tuple[list[list[Array]], list
 
     wins = [[beats(a, b) for b in arms] for a in arms]
     return wins, [sum((wins[a][b] for a in arms[1:]), wins[0][b]) for b in arms]
+
+
+def confidence(
+    values: Sequence[Float[Array, "arm draw"]],
+    central: Float[Array, "arm criterion"],
+    aggregation: Aggregation,
+) -> Float[Array, " arm"]:
+    """Each arm's share of first ranks at its own weights, by the rules of `rank`; NaN weights give NaN."""
+    scaled = [aggregation.scale(one) for one in values]
+
+    def first_share(arm: Array) -> Array:
+        weights, own = list(central[arm]), [one[arm] for one in scaled]
+        undefined = jnp.isnan(aggregation.utility(own, weights))
+        unbeaten, level = ~undefined, jnp.zeros_like(own[0])
+        for other in zip(*scaled, strict=True):
+            lead, lost = aggregation.lead(other, own, weights), jnp.isnan(aggregation.utility(other, weights))
+            unbeaten &= ~(lead > 0)
+            level += ~((lead < 0) | lost)
+        shares = materialise(lambda: jnp.where(unbeaten, 1 / level, 0), arm)
+        return matmul(shares, jnp.ones_like(shares)) / len(shares)
+
+    return jnp.where(jnp.isnan(central).any(1), jnp.nan, lax.map(first_share, jnp.arange(len(central))))
 
 
 def _rank_shares(beaten: Float[Array, "arm *tile"], utility: Array) -> Float[Array, "arm rank *tile"]:
@@ -161,6 +186,11 @@ def rank(evaluate: Evaluate, draws: int, *, tile: int, aggregation: Aggregation 
 
     Memory is that of one tile. Under `jit`, fields of the result that go unused cost nothing.
     """
+    blocks = block_means(evaluate, draws, tile=tile, aggregation=aggregation)
+    return summarise(blocks, np.diff(block_edges(draws)).astype(blocks["utility"].dtype))
+
+
+def block_means(evaluate: Evaluate, draws: int, *, tile: int, aggregation: Aggregation) -> Blocks:
     index, real = _layout(draws, tile)
     counts = real.sum(-1)
     within_tile = real / np.maximum(counts, 1)[..., None]
@@ -174,10 +204,21 @@ def rank(evaluate: Evaluate, draws: int, *, tile: int, aggregation: Aggregation 
 
     start = {name: jnp.zeros(one.shape, dtype) for name, one in shapes.items()}
     blocks = lax.map(lambda block: lax.scan(add_tile, start, block)[0], (index, within_tile, within_block))
-    return _summarise({k: jnp.moveaxis(v, -1, 0) for k, v in blocks.items()}, counts.sum(-1).astype(dtype))
+    return {name: jnp.moveaxis(x, -1, 0) for name, x in blocks.items()}
 
 
-def _summarise(blocks: dict[str, Float[Array, "patient block ..."]], counts: np.ndarray) -> Ranking:
+def join(parts: list[Blocks]) -> Blocks:
+    """The blocks of consecutive, equal runs of draws, as the same number of longer blocks."""
+    shape = (len(parts[0]["ranks"]), -1, len(parts))
+    runs = {name: np.concatenate([part[name] for part in parts], 1) for name in parts[0]}
+    runs = {name: x.reshape(*shape, *x.shape[2:]) for name, x in runs.items()}
+    joined = {name: x.mean(2) for name, x in runs.items()}
+    return joined | {"variance": joined["variance"] + runs["difference"].var(2)}
+
+
+def summarise(blocks: Blocks, counts: Float[np.ndarray, " block"]) -> Ranking:
+    xp = namespace(blocks)
+
     def mean(x: Array) -> Array:
         return (x * counts.reshape(1, -1, *[1] * (x.ndim - 2))).sum(1) / counts.sum()
 
@@ -185,23 +226,23 @@ def _summarise(blocks: dict[str, Float[Array, "patient block ..."]], counts: np.
         return mean((x - mean(x)[:, None]) ** 2)
 
     def error(x: Array) -> Array:
-        return jnp.sqrt(spread(x) / (len(counts) - 1))
+        return xp.sqrt(spread(x) / (len(counts) - 1))
 
     def with_reference(x: Array) -> Array:
-        return jnp.concatenate([jnp.zeros_like(x[..., :1]), x], axis=-1)
+        return xp.concatenate([xp.zeros_like(x[..., :1]), x], axis=-1)
 
     ranks, difference = blocks["ranks"], with_reference(blocks["difference"])
     return Ranking(
-        rank_acceptability=mean(ranks),
+        rank_acceptability=at_most(mean(ranks), 1),  # rounding must not pass certainty
         rank_acceptability_error=error(ranks),
         utility=mean(blocks["utility"]),
         utility_error=error(blocks["utility"]),
         utility_difference=mean(difference),
         utility_difference_error=error(difference),
         utility_difference_sd=with_reference(
-            jnp.sqrt(mean(blocks["variance"]) + spread(blocks["difference"]))
+            xp.sqrt(mean(blocks["variance"]) + spread(blocks["difference"]))
         ),
-        pairwise=mean(blocks["pairwise"]),
+        pairwise=at_most(mean(blocks["pairwise"]), 1),
         central_weights=mean(blocks["winning_weights"]) / mean(ranks)[..., :1],
         block_rank_acceptability=ranks,
         block_utility_difference=difference,

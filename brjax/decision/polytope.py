@@ -199,4 +199,5 @@ class Polytope:
             for _ in range(thinning):
                 self._sweep(rng, z)
             kept[..., k] = z
-        return (self.origin[:, None] + self.basis @ kept.reshape(axes, -1)[:, :draws]).clip(0)
+        offsets = np.einsum("ca,ad->cd", self.basis, kept.reshape(axes, -1)[:, :draws].astype(float))
+        return (self.origin[:, None] + offsets).clip(0)

@@ -6,13 +6,14 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from brjax.decision.pairing import evenly
-from brjax.decision.population import Problem
+from brjax.decision.population import Problem, runs
 from brjax.decision.values import ValueFunctions
 from brjax.decision.weights import Dirichlet
 
 
-def thinned(problem: Problem, draws: int) -> Problem:
-    kept = evenly(min(draws, problem.weights.shape[1]), problem.weights.shape[1])
+def thinned(problem: Problem) -> Problem:
+    """One run's worth of the draws."""
+    kept = evenly(runs(total := problem.weights.shape[1])[1], total)
     return replace(problem, effects=problem.effects.take(kept, -1), weights=problem.weights.take(kept, -1))
 
 

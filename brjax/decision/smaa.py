@@ -12,7 +12,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from brjax.decision.aggregation import Aggregation, named
-from brjax.decision.kernel import BLOCKS, Ranking, Values, Weights, rank
+from brjax.decision.kernel import BLOCKS, Ranking, Values, Weights, confidence, rank
 from brjax.errors import InputError
 from brjax.runtime import materialise, on_cpu, tile_cells
 
@@ -58,8 +58,11 @@ def confidence_factors(
 
 @jax.jit
 def _confidence_factors(values: Array, central_weights: Array, aggregation: Aggregation) -> Array:
-    ranking = _smaa(values[..., None, :, :, :], central_weights[..., None, None, :], None, aggregation)
-    return jnp.diagonal(ranking.rank_acceptability[..., 0], axis1=-2, axis2=-1)
+    def one(values: Array, central: Array) -> Array:
+        dtype = jnp.result_type(values, central, 0.0)
+        return confidence(list(values.T.astype(dtype)), central.astype(dtype), aggregation)
+
+    return jnp.vectorize(one, signature="(d,a,c),(a,c)->(a)")(values, central_weights)
 
 
 def _shape(source: Array | PerPatient, patients: PyTree, name: str, axes: str) -> tuple[int, ...]:

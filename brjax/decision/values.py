@@ -5,9 +5,11 @@ A shape acts on the linear partial value u. All but `Function` take NumPy arrays
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
@@ -90,8 +92,9 @@ class Function(Shape):
     function: Callable[[Any], Any] = eqx.field(static=True)
 
     def __call__(self, u: Any) -> Any:
-        value = jnp.vectorize(self.function)(jnp.asarray(_clip(u))).astype(u.dtype)
-        return np.asarray(value) if namespace(u) is np else value
+        with nullcontext() if (traced := namespace(u) is jnp) else jax.enable_x64(u.dtype == np.float64):
+            value = jnp.vectorize(self.function)(jnp.asarray(_clip(u))).astype(u.dtype)
+            return value if traced else np.asarray(value)
 
 
 class ValueFunctions(eqx.Module):

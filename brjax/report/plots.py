@@ -70,9 +70,7 @@ def forest(result: Assessment, ax: Axes) -> None:
         for name, one in result.summary["differences"].items()
     ]
     _intervals(ax, spec.arms, rows)
-    ax.set_xlabel(
-        f"← worse      Difference from {short(spec.arms[0])}, as a share of the range      better →"
-    )
+    ax.set_xlabel(f"Difference from {short(spec.arms[0])}, as a share of the range; right is better")
     ax.xaxis.set_major_formatter(percent)
 
 
@@ -83,7 +81,7 @@ def contributions(result: Assessment, ax: Axes) -> None:
     rows = [(spec.labels[name], one, 1.0) for name, one in (content["contributions"] or {}).items()]
     _intervals(ax, spec.arms, [*rows, ("Overall", content["utility_difference"], 1.0)])
     ax.get_yticklabels()[-1].set_fontweight("bold")
-    ax.set_xlabel(f"← worse      Difference in utility from {short(spec.arms[0])}      better →")
+    ax.set_xlabel(f"Difference in utility from {short(spec.arms[0])}; right is better")
 
 
 @plot(_by_criterion(0.55))

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from brjax.decision.population import runs
 from brjax.report.tables import on_scale
 from brjax.report.text import TextTable, chance
 from brjax.results.assessment import Assessment
-from brjax.results.sensitivity import DRAWS
 
 
 def tipping_points(result: Assessment) -> TextTable:
@@ -84,7 +84,7 @@ def scenarios(result: Assessment) -> TextTable:
         if not name.startswith("Range of") or moved(one) >= least
     ]
     note = (
-        f"The chance of being best, from {min(DRAWS, result.summary['draws']):,} draws. * Another arm "
+        f"The chance of being best, from {runs(result.summary['draws'])[1]:,} draws. * Another arm "
         "leads. A "
         "range is stretched from its end nearer to zero, at the same weights."
     ) + " Only the ranges that matter most are shown." * (len(rows) <= len(every))

@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 
 from brjax.decision import scenarios
-from brjax.decision.population import Problem, rank_only
+from brjax.decision.population import Problem, first_ranks
 from brjax.decision.tipping import Point, Stretch
 from brjax.decision.weights import Dirichlet
 from brjax.results.fit import Fit
 from brjax.results.labels import by_arm, by_criterion
 
-DRAWS = 10_000
-"""The most draws that a scenario gets."""
 CONFIDENCES = (1, 3, 10, 30, 100)
 RANGE_FACTORS = {"halved": 0.5, "doubled": 2.0}
 
@@ -62,7 +60,7 @@ def tipping_points(fit: Fit, problem: Problem, point: Point) -> dict[str, Any]:
 
 def other_assumptions(fit: Fit, whole: Problem, point: Point) -> dict[str, Any]:
     """A tree whose leaves are functions, so that the caller can run them side by side."""
-    problem, count = scenarios.thinned(whole, DRAWS), len(fit.criteria)
+    problem, count = scenarios.thinned(whole), len(fit.criteria)
 
     def case(change: Callable[..., Problem], *arguments: Any) -> Callable[[], dict[str, Any]]:
         return lambda: _outcome(fit, change(problem, *arguments))
@@ -103,8 +101,5 @@ def _extremes(fit: Fit) -> np.ndarray:
 
 
 def _outcome(fit: Fit, problem: Problem) -> dict[str, Any]:
-    ranking = rank_only(problem)
-    return {
-        "first_rank": by_arm(fit, ranking.rank_acceptability[:, 0]),
-        "utility_difference": by_arm(fit, ranking.utility_difference),
-    }
+    first, difference = first_ranks(problem)
+    return {"first_rank": by_arm(fit, first), "utility_difference": by_arm(fit, difference)}

@@ -1,5 +1,6 @@
 """The choice for the population, from any fit: ranks, contributions, sensitivity and what to learn next."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from brjax.decision.aggregation import AGGREGATIONS
 from brjax.decision.pairing import evenly, pair
-from brjax.decision.population import Choice, Problem, choose
+from brjax.decision.population import Choice, Problem, choose, runs
 from brjax.decision.tipping import Point
 from brjax.results import decision, effects, sensitivity
 from brjax.results.fit import Fit, LatentFit
@@ -21,9 +22,10 @@ FORMAT = 1
 def problem_of(fit: Fit) -> Problem:
     """Posterior draws are reused in runs, so that a block of draws is a stretch of one chain."""
     spec, draws = fit.spec, fit.effects.reshape(-1, *fit.effects.shape[2:]).T
-    if draws.shape[-1] != spec.draws:
-        used, repeats = pair(spec.draws, draws.shape[-1])
-        draws = draws.take(evenly(used, draws.shape[-1]).repeat(repeats), -1)
+    total, wanted = draws.shape[-1], math.prod(runs(spec.draws))
+    if total != wanted:
+        used = pair(spec.draws, total)[0]
+        draws = draws.take(evenly(used, total)[evenly(wanted, used)], -1)
     return Problem(
         np.ascontiguousarray(draws),
         fit.weights.sample(spec.rng("population weights"), draws.shape[-1]),
@@ -35,12 +37,13 @@ def problem_of(fit: Fit) -> Problem:
 def decide(fit: Fit) -> tuple[dict[str, Any], Choice]:
     """The keys of summary.json that need only the fit, and the draws behind them."""
     spec, problem = fit.spec, problem_of(fit)
-    evidence, choice = _side_by_side([partial(effects.summarise, fit), partial(choose, problem)])
+    choice = choose(problem)
     mean = fit.weights.mean if fit.weights.confidence else problem.weights.mean(1)
     point = Point(choice.values.mean(-1), mean, problem.aggregation)
     scenarios, *parts, tipping = _side_by_side(
         [
             sensitivity.other_assumptions(fit, problem, point),
+            partial(effects.summarise, fit),
             partial(decision.preferences, fit, problem, mean),
             partial(decision.values, fit, problem, choice),
             partial(decision.ranks, fit, choice),
@@ -55,7 +58,6 @@ def decide(fit: Fit) -> tuple[dict[str, Any], Choice]:
         "arms": spec.arms,
         "converged": fit.converged,
         "draws": problem.weights.shape[1],
-        **evidence,
         **{key: value for part in parts for key, value in part.items()},
         "sensitivity": tipping | scenarios,
         "diagnostics": _diagnostics(fit, choice),

@@ -133,11 +133,9 @@ def rank_patients(
         ranks, columns, by_block, means = jax.tree.map(
             itemgetter(real), to_numpy((*rank_batch(ready.scorer, patients), means))
         )
-        return (
-            rows.ravel()[real],
-            (ranks, columns, means),
-            {name: x.sum(0, dtype=float) for name, x in by_block.items()},
-        )
+        with np.errstate(invalid="ignore"):  # infinite losses have no mean
+            sums = {name: x.sum(0, dtype=float) for name, x in by_block.items()}
+        return rows.ravel()[real], (ranks, columns, means), sums
 
     done, results = 0, None
     totals: dict[str, np.ndarray] = {}

@@ -112,7 +112,7 @@ def ratio(of, to, low, high):
 @pytest.mark.parametrize(
     ("weights", "message"),
     [
-        ({"order": [["c0", "c1"], ["c1", "c2", "c0"]]}, "order is cyclic: c0 >= c1 >= c2 >= c0"),
+        ({"order": [["c0", "c1"], ["c1", "c2", "c0"]]}, "order is cyclic: c1 >= c2 >= c0 >= c1"),
         (
             {
                 "order": [["c0", "c1"], ["c2", "c3"]],
