@@ -31,10 +31,14 @@ def forecast(
     events: Events,
     model: Model,
     out: Folder,
-    scenario: Annotated[list[str] | None, typer.Option(help="pk, bleed, pk_bleed or all; repeatable. By default each.")] = None,
+    scenario: Annotated[
+        list[str] | None, typer.Option(help="pk, bleed, pk_bleed or all; repeatable. By default each.")
+    ] = None,
     window: Annotated[int | None, typer.Option(metavar="DAYS", help="Use only so many days' bleeds.")] = None,
     clock: Annotated[Clock, typer.Option(help=_CLOCK)] = Clock.held,
-    alert_threshold: Annotated[float | None, typer.Option(help="List patients whose forecast stays above this.")] = None,
+    alert_threshold: Annotated[
+        float | None, typer.Option(help="List patients whose forecast stays above this.")
+    ] = None,
     alert_days: Annotated[int | None, typer.Option(help="For this many days; by default 7.")] = None,
     seed: int = 0,
 ) -> None:
@@ -42,9 +46,19 @@ def forecast(
     with terminal.running() as progress:
         if alert_threshold is None and alert_days is not None:
             raise InputError("--alert-days needs --alert-threshold.")
-        alert = None if alert_threshold is None else (alert_threshold, 7 if alert_days is None else alert_days)
+        alert = (
+            None if alert_threshold is None else (alert_threshold, 7 if alert_days is None else alert_days)
+        )
         result = brjax.forecast(
-            events, model, scenarios=scenario, window=window, clock=clock.value, alert=alert, seed=seed, out=out, progress=progress
+            events,
+            model,
+            scenarios=scenario,
+            window=window,
+            clock=clock.value,
+            alert=alert,
+            seed=seed,
+            out=out,
+            progress=progress,
         )
     _show(result, out)
 
@@ -63,7 +77,9 @@ def _show(result: "Forecast", out: Path) -> None:
     contents = [tables.beside_the_paper(result) if "published" in summary else tables.latest(result)]
     contents += [tables.accuracy(result)] if result.sketches and summary["patients"] > 1 else []
     contents += [tables.alerts(result)] if summary["alert"] else []
-    terminal.print_tables(forecast_title(result), None, contents, f"{tables.verdict(result)}\nReport: {out / 'report.html'}")
+    terminal.print_tables(
+        forecast_title(result), None, contents, f"{tables.verdict(result)}\nReport: {out / 'report.html'}"
+    )
     terminal.finish(result.warnings, converged=not summary["unconverged_days"])
 
 
@@ -80,7 +96,14 @@ def fit_pk(
     """Fit a factor VIII population model to a cohort, with priors centred on --model."""
     with terminal.running() as progress:
         fit = brjax.fit_pk(
-            events, model, clock=clock.value, samples=samples, max_samples=max_samples, seed=seed, out=out, progress=progress
+            events,
+            model,
+            clock=clock.value,
+            samples=samples,
+            max_samples=max_samples,
+            seed=seed,
+            out=out,
+            progress=progress,
         )
     from brjax.report.fviii.fit import parameters, verdict
 

@@ -46,7 +46,10 @@ def published() -> dict[str, Any]:
     """The paper's Table 2, with the counts and precision-recall areas of its text."""
     keys = ("forecast_days", "auc", "auc_interval", "threshold", "sensitivity", "specificity", "pr_auc")
     return {
-        group: {"bleeds": bleeds, "scenarios": {name: dict(zip(keys, row, strict=True)) for name, row in rows.items()}}
+        group: {
+            "bleeds": bleeds,
+            "scenarios": {name: dict(zip(keys, row, strict=True)) for name, row in rows.items()},
+        }
         for (group, rows), bleeds in zip(_TABLE_2.items(), (101, 530), strict=True)
     }
 
@@ -56,7 +59,9 @@ def bodies(patients: int, rng: np.random.Generator) -> pd.DataFrame:
     place = (rng.permutation(patients) + 0.5) * PATIENTS / patients
     band = _BANDS.iloc[np.searchsorted(_BANDS["patients"].cumsum(), place)]
     age = np.floor(rng.uniform(band["youngest"], band["oldest"]))
-    lean = rng.normal(band["mean"], band["sd"]).clip(band["least"].to_numpy(), band["most"].to_numpy()).round(1)
+    lean = (
+        rng.normal(band["mean"], band["sd"]).clip(band["least"].to_numpy(), band["most"].to_numpy()).round(1)
+    )
     return pd.DataFrame({"age": age, "lbw": lean, "weight": (lean / np.where(age < 12, 0.85, 0.79)).round(1)})
 
 
@@ -69,7 +74,7 @@ def record(
     rng: np.random.Generator,
     days: int | None = None,
 ) -> Record:
-    """Followed for a year, or a child for half of one, with seven samples. A further week's doses are planned."""
+    """Followed for a year, or a child for half of one, with seven samples. Doses are planned beyond that."""
     assert population.hazard is not None
     child = body["age"] < 12
     end = DAY * (days or (183 if child else 365))
@@ -83,7 +88,9 @@ def record(
     drawn = np.sort(np.append(times[0] + 0.4, visits[:, None] + [-0.1, 0.4, 24])).round(2)
     patient = population.individual(design, eta)
     samples = draw_samples(population, patient, doses, drawn, lloq, rng)
-    return Record(doses, samples, draw_bleeds(population.hazard, patient, doses, end, rng), end, design=design)
+    return Record(
+        doses, samples, draw_bleeds(population.hazard, patient, doses, end, rng), end, design=design
+    )
 
 
 def events(records: list[Record], covariates: pd.DataFrame, lloq: float) -> pd.DataFrame:
@@ -92,7 +99,9 @@ def events(records: list[Record], covariates: pd.DataFrame, lloq: float) -> pd.D
     for k, (doses, samples, bleeds, end, *_) in enumerate(records):
         time = np.concatenate([doses.time, samples.time, bleeds.time.round(3), [end]])
         kind = np.repeat(np.arange(4), [len(doses.time), len(samples.time), len(bleeds.time), 1])
-        value = np.concatenate([doses.amount, np.where(samples.below, np.nan, samples.value.round(2)), 0 * bleeds.time, [0]])
+        value = np.concatenate(
+            [doses.amount, np.where(samples.below, np.nan, samples.value.round(2)), 0 * bleeds.time, [0]]
+        )
         parts.append(np.stack([np.full(len(time), k), time, kind, value])[:, time.argsort(kind="stable")])
     patient, time, kind, value = np.hstack(parts)
     dosed, sampled, bled = (kind == k for k in range(3))
@@ -108,4 +117,6 @@ def events(records: list[Record], covariates: pd.DataFrame, lloq: float) -> pd.D
         "BLEED": 1 * bled,
         "PLANNED": 1 * dosed,
     }
-    return pd.DataFrame(table | {name.upper(): x.to_numpy()[patient.astype(int)] for name, x in covariates.items()})
+    return pd.DataFrame(
+        table | {name.upper(): x.to_numpy()[patient.astype(int)] for name, x in covariates.items()}
+    )

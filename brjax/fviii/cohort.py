@@ -68,11 +68,12 @@ class Cohort(eqx.Module):
             return modes.activity(amounts), Exposure()
         modes, amounts = solve_modes(individual.kinetics, timeline)
         activity, (at_risk, bled) = modes.activity(amounts[1:]), self.follow_up
+        hazard = jax.tree.map(lambda x: jnp.reshape(x, (1, 1)), population.hazard)
         steps = (amounts[:-1], timeline.infusion, timeline.end, timeline.hours * at_risk)
         return jnp.take_along_axis(activity, sampled, axis=0), Exposure(
             jnp.sum(bled, 0, dtype=activity.dtype),
-            sum_over_steps(_log_hazard, population.hazard, (timeline.end, activity, bled), activity[0]),
-            sum_over_steps(_expected_bleeds, (population.hazard, modes), steps, activity[0]),
+            sum_over_steps(_log_hazard, hazard, (timeline.end, activity, bled), activity[0]),
+            sum_over_steps(_expected_bleeds, (hazard, modes), steps, activity[0]),
         )
 
 
@@ -109,12 +110,10 @@ def size(patient: Cohort) -> tuple[int, int]:
 
 
 def stack(patients: Sequence[Cohort], steps: int, samples: int) -> Cohort:
-    return Cohort(
-        side_by_side(alike([one.timeline for one in patients]), steps),
-        *side_by_side([(one.sample_steps, one.measured) for one in patients], samples),
-        side_by_side([one.follow_up for one in patients], steps),
-        np.stack([one.design for one in patients], axis=-1),
-    )
+    sampled, measured = side_by_side([(one.sample_steps, one.measured) for one in patients], samples)
+    timeline = side_by_side(alike([one.timeline for one in patients]), steps)
+    follow_up = side_by_side([one.follow_up for one in patients], steps)
+    return Cohort(timeline, sampled, measured, follow_up, np.stack([one.design for one in patients], axis=-1))
 
 
 def bucket(count: int, smallest: int, growth: int = 4) -> int:

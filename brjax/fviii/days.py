@@ -80,7 +80,9 @@ def branches(population: Population, record: Record, days: Days) -> Branches:
     dropped = _after_a_bleed(record, days)
     rewritten = np.isin(np.arange(len(days.start)), day_of(days.start, record.doses.time[dropped]))
 
-    recorded, (ends, _, samples, bleeds) = lay_out(record.doses, [*clock, record.samples, record.bleeds], after_dose)
+    recorded, (ends, _, samples, bleeds) = lay_out(
+        record.doses, [*clock, record.samples, record.bleeds], after_dose
+    )
     timelines = [recorded._replace(branch=np.zeros(len(recorded.end), np.int32))]
     parts = [3 * np.searchsorted(ends, np.arange(len(recorded.end))) + RECORDED]
     for kind, doses, wanted in (

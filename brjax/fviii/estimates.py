@@ -28,7 +28,7 @@ class Estimates(NamedTuple):
 
     @classmethod
     def of(cls, modes: Modes, prior: Prior) -> "Estimates":
-        root = np.moveaxis(prior.root, -1, 0)
+        root = np.moveaxis(np.asarray(prior.root), -1, 0)
         return cls(
             np.asarray(prior.at(modes.position)).T,
             root @ modes.covariance() @ root.swapaxes(1, 2),

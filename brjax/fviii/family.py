@@ -47,7 +47,10 @@ class Family(eqx.Module):
 
     @classmethod
     def around(
-        cls, centre: Population, coefficient_sd: Float[np.ndarray, " effect"], correlated: Bool[np.ndarray, "eta eta"]
+        cls,
+        centre: Population,
+        coefficient_sd: Float[np.ndarray, " effect"],
+        correlated: Bool[np.ndarray, "eta eta"],
     ) -> "Family":
         """A coefficient with no SD is fixed, and so are `f`, a value of 0 and the trend of a held clock.
 
@@ -56,22 +59,30 @@ class Family(eqx.Module):
         names, scalars = scalar_names(centre), np.array(jax.tree.leaves(_parts(centre)), float)
         hazard, etas, variables = centre.hazard, len(centre.etas), len(centre.covariance)
         logged = np.array([name != "shape" or name in hazard.trend.positive for name in names])  # type: ignore[union-attr]
-        fixed = {"f", *(() if centre.typical.q else ("v2",)), *(("shape",) if hazard and hazard.earliest == hazard.latest else ())}
-        scalar_sd = np.where(np.isin(names, _WIDE) | ~logged, 1, 0.5) * ~(np.isin(names, [*fixed]) | (logged & (scalars == 0)))
+        fixed = {
+            "f",
+            *(() if centre.typical.q else ("v2",)),
+            *(("shape",) if hazard and hazard.earliest == hazard.latest else ()),
+        }
+        scalar_sd = np.where(np.isin(names, _WIDE) | ~logged, 1, 0.5) * ~(
+            np.isin(names, [*fixed]) | (logged & (scalars == 0))
+        )
         logged &= scalar_sd > 0
         sd = np.sqrt(np.diag(centre.covariance))
         root = np.linalg.cholesky(centre.covariance) / sd[:, None]
         below = np.tril_indices(variables, -1)
         partial = root[below] / np.sqrt(1 - (np.cumsum(root**2, 1) - root**2))[below]
         pairs = np.pad(correlated, (0, variables - etas), constant_values=True)[below]
-        groups = [
+        groups: list[tuple[Any, Any, Any]] = [
             (np.where(logged, np.log(np.where(logged, scalars, 1)), scalars), scalar_sd, logged),
             (centre.coefficients, coefficient_sd, False),
             (np.log(sd), 0.5, True),
             (np.arctanh(partial), 0.5 * pairs, False),
             (np.zeros(variables - etas), 1.0, False),
         ]
-        origin, spread, logs = (np.concatenate(x) for x in zip(*(np.broadcast_arrays(*g) for g in groups), strict=True))
+        origin, spread, logs = (
+            np.concatenate(x) for x in zip(*(np.broadcast_arrays(*g) for g in groups), strict=True)
+        )
         return cls(centre, origin, spread[spread > 0], np.flatnonzero(spread), logs)
 
     def values(self, u: Float[Array, " parameter"]) -> Values:
@@ -87,5 +98,7 @@ class Family(eqx.Module):
         parts = jax.tree.unflatten(jax.tree.structure(_parts(self.centre)), list(values.scalars))
         covariance = values.sd[:, None] * values.correlation * values.sd[None]
         return eqx.tree_at(
-            lambda x: (*_parts(x), x.coefficients, x.covariance), self.centre, (*parts, values.coefficients, covariance)
+            lambda x: (*_parts(x), x.coefficients, x.covariance),
+            self.centre,
+            (*parts, values.coefficients, covariance),
         )

@@ -14,6 +14,8 @@ from brjax.fviii import daily, interpolation, tables
 from brjax.fviii.cohort import Exposure, Measured, bucket
 from brjax.fviii.days import Days, branches
 from brjax.fviii.estimates import STARTS, Estimates, estimate, starts
+from brjax.fviii.guesses import Guesses, given_samples
+from brjax.fviii.model import Given
 from brjax.fviii.population import Population, Prior
 from brjax.fviii.records import Record
 from brjax.fviii.tables import Tables, Tabulated
@@ -68,13 +70,20 @@ class Forecaster:
             self.basis = interpolation.basis(tables.degrees(population))
             self.sd = tables.prior_sd(population)[:, None]
             last = slice(len(population.etas) - 1, len(population.etas))
-            alone = dataclasses.replace(population, etas=("haz",), covariance=population.covariance[last, last])
+            alone = dataclasses.replace(
+                population, etas=("haz",), covariance=population.covariance[last, last]
+            )
             self.frailty_prior = alone.prior()
             with jax.enable_x64(True):
-                self.shared, self.shared_basis, self.frailty_alone = jax.device_put((population, self.basis, alone))
+                self.shared, self.shared_basis, self.frailty_alone = jax.device_put(
+                    (population, self.basis, alone)
+                )
 
     def __call__(
-        self, record: Record, scenarios: Sequence[Scenario], covariates: Float[np.ndarray, " covariate"] | None = None
+        self,
+        record: Record,
+        scenarios: Sequence[Scenario],
+        covariates: Float[np.ndarray, " covariate"] | None = None,
     ) -> tuple[Days, list[Forecasts]]:
         """`covariates` are the population's random ones, standardised, with NaN for any that is missing."""
         informed = covariates is not None and not np.isnan(covariates).all()
@@ -85,9 +94,12 @@ class Forecaster:
         return patient.days, [found[one] for one in scenarios]
 
 
-def _in_tiles(run: Callable[[list[int], np.ndarray], Any], keys: Int[np.ndarray, "key lane"], size: int) -> Any:
+def _in_tiles(
+    run: Callable[[list[int], np.ndarray], Any], keys: Int[np.ndarray, "key lane"], size: int
+) -> Any:
     """`run(key, lanes)` for `size` lanes at a time that share their key, joined along the last axis."""
-    sequence, parts, places = np.lexsort(keys), [], np.empty(keys.shape[1], int)
+    parts: list[Any] = []
+    sequence, places = np.lexsort(keys), np.empty(keys.shape[1], int)
     for lanes in np.split(sequence, 1 + np.flatnonzero(np.diff(keys[:, sequence]).any(0))):
         places[lanes] = size * len(parts) + np.arange(len(lanes))
         tiles = lanes[np.minimum(np.arange(-(-len(lanes) // size) * size), len(lanes) - 1)].reshape(-1, size)
@@ -103,7 +115,7 @@ class _Patient:
         self.samples, self.first_day, self.epoch = np.unique(seen, return_index=True, return_inverse=True)
         self.bleeds = np.searchsorted(record.bleeds.time, self.days.start, "right")
         self.tables: dict[Box, Tables] = {}
-        self.by_epoch: dict[bool, tuple[Modes, np.ndarray, np.ndarray]] = {}
+        self.by_epoch: dict[bool, tuple[Modes, np.ndarray, list[Guesses]]] = {}
 
     def forecast(self, scenario: Scenario) -> Forecasts:
         model = self.model
@@ -114,22 +126,23 @@ class _Patient:
             return self._from_bleeds(scenario)
         if scenario.covariates not in self.by_epoch:
             self.by_epoch[scenario.covariates] = self._from_samples(prior)
-        given_samples, box, roots = self.by_epoch[scenario.covariates]
-        modes, box = jax.tree.map(itemgetter((..., self.epoch)), (given_samples, box))
+        *by_epoch, guesses = self.by_epoch[scenario.covariates]
+        modes, box = jax.tree.map(itemgetter((..., self.epoch)), by_epoch)
         if scenario.bleeds:
             start = np.vstack([modes.position[:-1], self._rough_frailty(scenario, prior)])
-            modes, box = self._search(prior, scenario, np.arange(len(self.epoch)), self.samples[self.epoch], start, box)
+            modes, box = self._search(
+                prior, scenario, np.arange(len(self.epoch)), self.samples[self.epoch], start, box
+            )
         eta = np.asarray(prior.at(modes.position))
 
         def chances(key: list[int], day: np.ndarray) -> Any:
             epoch, centre = key[0], tuple(key[1:])
-            table, evidence = self._table(centre), self._evidence(scenario, centre, day, self.samples[[epoch]])
+            table, evidence = self._table(centre), self._evidence(scenario, centre, day, np.zeros(1, int))
             ahead = np.stack([table.log_planned[day], table.log_retrospective[day]]).swapaxes(1, 2)
-            guess = Prior(given_samples.position[:, [epoch]], roots[epoch, ..., None])
-            return daily.chances(model.shared, prior, evidence, ahead, eta[:, day], guess)
+            return daily.chances(model.shared, evidence, ahead, eta[:, day], guesses[epoch])
 
         found = _in_tiles(chances, np.vstack([self.epoch, box]), _DAYS_AT_ONCE)
-        return Forecasts(eta, np.asarray(modes.converged), *found, _last_covariance(modes, prior))
+        return Forecasts(eta, np.asarray(modes.converged), found[0], found[1], _last_covariance(modes, prior))
 
     @cached_property
     def _branches(self) -> Any:
@@ -219,34 +232,58 @@ class _Patient:
                 whole[..., outside] = part
         return modes, box
 
-    def _from_samples(self, prior: Prior) -> tuple[Modes, np.ndarray, np.ndarray]:
-        """Each epoch's mode, its table and the root of its Laplace covariance."""
+    def _from_samples(self, prior: Prior) -> tuple[Modes, np.ndarray, list[Guesses]]:
+        """Each epoch's mode, its table and its guesses."""
         samples = np.repeat(self.samples, STARTS)
         start = starts(self.model.population, len(self.samples))
-        found = self._search(prior, SCENARIOS["pk"], 0 * samples, samples, start, np.zeros_like(start[: len(self.model.sd)], int))
+        found = self._search(
+            prior,
+            SCENARIOS["pk"],
+            0 * samples,
+            samples,
+            start,
+            np.zeros_like(start[: len(self.model.sd)], int),
+        )
         modes, box = jax.tree.map(itemgetter((..., found[0].best_of(STARTS))), found)
-        return modes, box, np.linalg.cholesky(modes.covariance())
+        guesses = []
+        for k, root in enumerate(np.linalg.cholesky(modes.covariance())):
+            evidence = self._evidence(
+                SCENARIOS["pk"], tuple(box[:, k].tolist()), np.zeros(1, int), self.samples[[k]]
+            )
+            guesses.append(
+                given_samples(
+                    self.model.shared, prior, evidence, Prior(modes.position[:, [k]], root[..., None])
+                )
+            )
+        return modes, box, guesses
 
     def _from_bleeds(self, scenario: Scenario) -> Forecasts:
-        prior, table = self.model.frailty_prior, self._typical
+        prior, table, none = self.model.frailty_prior, self._typical, np.zeros((0, 1))
 
         def run(_: list[int], day: np.ndarray) -> Any:
             design = np.repeat(self.record.design[:, None], len(day), axis=1)
-            evidence = daily.Counted(self._history(scenario, table, day), design)
+            evidence = Given(
+                Measured(none, none > 0, none > 0), design, none, self._history(scenario, table, day)
+            )
             ahead = np.stack([table.log_planned[day], table.log_retrospective[day]])
             return daily.from_bleeds(self.model.frailty_alone, prior, evidence, ahead)
 
         modes, chances = _in_tiles(run, 0 * self.epoch[None], _COUNTS_AT_ONCE)
         etas = len(self.model.prior.mean)
         eta, covariance = np.zeros((etas, len(self.epoch))), np.zeros((etas, etas))
-        eta[-1:], covariance[-1, -1] = prior.at(modes.position), prior.root.item() ** 2 / modes.hessian[0, 0, -1]
-        return Forecasts(eta, modes.converged, *chances, covariance)
+        eta[-1:], covariance[-1, -1] = (
+            prior.at(modes.position),
+            prior.root.item() ** 2 / modes.hessian[0, 0, -1],
+        )
+        return Forecasts(eta, modes.converged, chances[0], chances[1], covariance)
 
     def _without_hazard(self, prior: Prior) -> Forecasts:
         records = [self.record.until(time) for time in self.days.start[self.first_day]]
         found = estimate(self.model.population, records, priors=[prior] * len(records))
         unknown = np.full(len(self.epoch), np.nan)
-        return Forecasts(found.eta[self.epoch].T, found.converged[self.epoch], unknown, unknown, found.covariance[-1])
+        return Forecasts(
+            found.eta[self.epoch].T, found.converged[self.epoch], unknown, unknown, found.covariance[-1]
+        )
 
 
 def _last_covariance(modes: Modes, prior: Prior) -> np.ndarray:

@@ -6,13 +6,11 @@ from jaxtyping import Array, Float
 
 from brjax.fviii.cohort import Exposure
 from brjax.fviii.model import bleed_log_likelihood
-from brjax.runtime import at_least
-
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
+from brjax.runtime import Held, at_least
 
 
 def chance_of_bleed(
-    history: Exposure, ahead: Float[Array, "*lane"], mean: Array, sd: Array
+    history: Exposure, ahead: Float[Array, "*lane"], mean: Held, sd: Held, *, nodes: int
 ) -> tuple[Float[Array, "*lane"], Float[Array, "*lane"]]:
     """With a frailty that is N(mean, sd) a priori and `ahead` bleeds expected at a frailty of 0.
 
@@ -28,8 +26,8 @@ def chance_of_bleed(
     def log_density(frailty: Array) -> Array:
         return bleed_log_likelihood(history, frailty) - ((frailty - mean) / sd) ** 2 / 2
 
-    peak, total, spared = log_density(mode), 0, 0
-    for x, weight in zip(_NODES, _WEIGHTS, strict=True):
+    peak, total, spared = log_density(mode), 0 * mode, 0 * mode
+    for x, weight in zip(*np.polynomial.hermite_e.hermegauss(nodes), strict=True):
         frailty = mode + float(x) * width
         term = log_density(frailty) - peak + float(np.log(weight) + x**2 / 2)
         total, spared = total + jnp.exp(term), spared + jnp.exp(term - ahead * jnp.exp(frailty))

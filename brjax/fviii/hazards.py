@@ -7,12 +7,13 @@ from abc import abstractmethod
 from typing import Any, ClassVar
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from brjax.fviii.kinetics import Modes, advance
-from brjax.runtime import at_least, at_most
+from brjax.runtime import Held, at_least, at_most
 
 YEAR = 8760.0
 """In hours."""
@@ -105,7 +106,7 @@ class Hazard(eqx.Module):
     earliest: Any = YEAR
     latest: Any = YEAR
 
-    def __call__(self, time: Array, activity: Array) -> Array:
+    def __call__(self, time: Held, activity: Array) -> Array:
         """Bleeds per hour, with eta_haz at 0."""
         clock = at_most(at_least(time, self.earliest), self.latest)
         return self.trend(clock / YEAR) / YEAR * self.protection(activity)
@@ -114,20 +115,22 @@ class Hazard(eqx.Module):
         self,
         modes: Modes,
         amounts: Float[Array, "step mode lane"],
-        infusion: Float[Array, "step #lane"],
-        end: Float[Array, "step #lane"],
-        hours: Float[Array, "step #lane"],
+        infusion: Float[Held, "step #lane"],
+        end: Float[Held, "step #lane"],
+        hours: Float[Held, "step #lane"],
     ) -> Float[Array, "step lane"]:
         """Expected bleeds in steps that begin with `amounts`, by Gauss-Legendre on the exact solution."""
 
-        def at(share: float) -> Array:
+        def add(total: Array, node: Array) -> tuple[Array, None]:
+            share, weight = node
             fast, slow = (
                 modes.weight[None, m] * advance(amounts[:, m], modes.rate[None, m], infusion, share * hours)
                 for m in range(2)
             )
-            return self(end - (1 - share) * hours, fast + slow + modes.baseline[None])
+            return total + weight * self(end - (1 - share) * hours, fast + slow + modes.baseline[None]), None
 
-        return hours * sum(float(w / 2) * at(float(x + 1) / 2) for x, w in zip(_NODES, _WEIGHTS, strict=True))
+        nodes = np.column_stack([_NODES + 1, _WEIGHTS]).astype(amounts.dtype) / 2
+        return jax.lax.scan(add, 0 * amounts[:, 0], nodes)[0] * hours
 
     def breaks(self) -> Float[np.ndarray, " time"]:
         """Times at which a step must end: where the clock stops, and towards a Weibull's pole at 0."""

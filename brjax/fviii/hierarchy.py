@@ -62,7 +62,9 @@ def _given_covariates(population: Population, means: Held, covariates: Covariate
     """Full random effects. A missing covariate is integrated out, by cutting it loose from the rest."""
     etas = len(population.etas)
     seen = jnp.pad(covariates.observed, ((0, 0), (etas, 0)), constant_values=True)
-    joint = jnp.where(seen[:, None] & seen[..., None], population.covariance[None], jnp.eye(seen.shape[1])[None])
+    joint = jnp.where(
+        seen[:, None] & seen[..., None], population.covariance[None], jnp.eye(seen.shape[1])[None]
+    )
     # With the covariates first, the root's last rows are the regression of the etas on them.
     root = jnp.linalg.cholesky(jnp.roll(joint, (-etas, -etas), (1, 2)))
     inverse = solve_triangular(root, jnp.broadcast_to(jnp.eye(seen.shape[1]), root.shape), lower=True)
@@ -88,7 +90,8 @@ def _etas(
         before, gained = (jnp.diagonal(x, 0, 1, 2)[:, :k] for x in (prior.precision, guide.curvature))
         noise = jnp.exp(2 * z[:, k] / root[:, k, k])[:, None]
         widening = jnp.sqrt((before + gained) / (before + gained / noise))
-        z, log_jacobian = z.at[:, :k].set(z[:, :k] * widening), log_jacobian + jnp.log(widening).sum()
+        z = jnp.hstack([z[:, :k] * widening, z[:, k:]])
+        log_jacobian += jnp.log(widening).sum()
     pull = _apply(prior.precision, prior.mean) + guide.slope + _apply(guide.drift, u[None])
     shifted = solve_triangular(root, pull[..., None], lower=True) + z[..., None]
     return solve_triangular(root, shifted, lower=True, trans=1)[..., 0], log_jacobian
@@ -99,7 +102,9 @@ def _by_block(blocks: Sequence[Cohort], eta: Float[Array, "patient eta"]) -> lis
     return list(zip(blocks, jnp.split(eta.T, edges, axis=1), strict=True))
 
 
-def population_model(family: Family, blocks: Sequence[Cohort], covariates: Covariates, guide: Guide) -> Values:
+def population_model(
+    family: Family, blocks: Sequence[Cohort], covariates: Covariates, guide: Guide
+) -> Values:
     u = numpyro.sample("population", dist.Normal(0, 1).expand(family.free.shape))
     z = numpyro.sample("z", dist.Normal(0, 1).expand(guide.slope.shape).mask(False))
     values = family.values(u)
@@ -117,22 +122,30 @@ def population_model(family: Family, blocks: Sequence[Cohort], covariates: Covar
 @single_core_jit
 def _score(family: Family, blocks: Sequence[Cohort], u: Array, eta: Array) -> Float[Array, "patient eta"]:
     population = family.population(family.values(u))
-    return jax.grad(lambda eta: sum(log_likelihood(population, *x).sum() for x in _by_block(blocks, eta)))(eta)
+    return jax.grad(lambda eta: sum(log_likelihood(population, *x).sum() for x in _by_block(blocks, eta)))(
+        eta
+    )
 
 
 @single_core_jit
-def _decode(family: Family, covariates: Covariates, guide: Guide, u: Array, z: Array) -> tuple[Array, _Conditional]:
+def _decode(
+    family: Family, covariates: Covariates, guide: Guide, u: Array, z: Array
+) -> tuple[Array, _Conditional]:
     values = family.values(u)
     population = family.population(values)
     prior = _given_covariates(population, values.means, covariates)
     return _etas(population, prior, guide, u, z)[0], prior
 
 
-def _linearise(family: Family, blocks: Sequence[Cohort], u: np.ndarray, eta: np.ndarray, prior: _Conditional) -> Guide:
+def _linearise(
+    family: Family, blocks: Sequence[Cohort], u: np.ndarray, eta: np.ndarray, prior: _Conditional
+) -> Guide:
     """By differences of the gradient. `eta` is taken to be the mode, so that it lies at z = 0."""
 
     def derivative(du: np.ndarray | float, deta: np.ndarray | float) -> np.ndarray:
-        ahead, behind = (np.asarray(_score(family, blocks, u + h * du, eta + h * deta)) for h in (1e-4, -1e-4))
+        ahead, behind = (
+            np.asarray(_score(family, blocks, u + h * du, eta + h * deta)) for h in (1e-4, -1e-4)
+        )
         return np.nan_to_num(ahead - behind) / 2e-4
 
     hessian = np.stack([derivative(0, axis) for axis in np.eye(eta.shape[1])], -1)
@@ -148,7 +161,9 @@ def _in_blocks(population: Population, records: Sequence[Record]) -> tuple[np.nd
     patients = [lay_out_patient(population, record, bleeds=True, stride=COARSE) for record in records]
     sizes = np.array([size(one) for one in patients])
     order = np.argsort(-sizes[:, 0], kind="stable")
-    return order, [stack([patients[k] for k in part], *sizes[part].max(0)) for part in _split(order, sizes[:, 0])]
+    return order, [
+        stack([patients[k] for k in part], *sizes[part].max(0)) for part in _split(order, sizes[:, 0])
+    ]
 
 
 def _split(order: np.ndarray, steps: np.ndarray) -> list[np.ndarray]:
@@ -177,7 +192,9 @@ def fit_population(
     guide = Guide(0 * eta, np.zeros((*eta.shape, len(u))), np.zeros((*eta.shape, eta.shape[1])))
     with jax.enable_x64(True), numpyro.validation_enabled(False):
         _, prior = to_numpy(_decode(family, known, guide, u, 0 * eta))
-        compiled = nuts.compile_ahead(Density.of(population_model, family, blocks, known, guide, whitened=eta.size), settings)
+        compiled = nuts.compile_ahead(
+            Density.of(population_model, family, blocks, known, guide, whitened=eta.size), settings
+        )
         for done in range(1, _ROUNDS + 1):
             guide = _linearise(family, blocks, u, eta, prior)
             density = Density.of(population_model, family, blocks, known, guide, whitened=eta.size)
@@ -185,4 +202,6 @@ def fit_population(
             u = mode[: len(u)]
             eta, prior = to_numpy(_decode(family, known, guide, u, mode[len(u) :].reshape(eta.shape)))
             progress("Compiling and finding the mode", done, _ROUNDS)
-        return nuts.sample(density, around(density, mode), compiled, rng, settings, progress), eta[np.argsort(order)]
+        return nuts.sample(density, around(density, mode), compiled, rng, settings, progress), eta[
+            np.argsort(order)
+        ]

@@ -22,7 +22,9 @@ class Basis(NamedTuple):
     lowered: Int[Held, "axis node"]
     """The monomial of which a derivative along each axis is a multiple."""
 
-    def coefficients(self, values: Float[Array, "*function node lane"]) -> Float[Array, "*function node lane"]:
+    def coefficients(
+        self, values: Float[Array, "*function node lane"]
+    ) -> Float[Array, "*function node lane"]:
         return matmul(self.inverse, values)
 
     def monomials(self, x: Float[Array, "axis lane"]) -> Float[Array, "node lane"]:
@@ -86,5 +88,8 @@ def basis(degrees: tuple[int, ...]) -> Basis:
     for along, power in zip(nodes, powers, strict=True):
         vandermonde *= along[:, None] ** power
     position = {tuple(column): k for k, column in enumerate(powers.T)}
-    lowered = [position.get(tuple(column - unit), 0) for unit, column in product(np.eye(len(degrees), dtype=int), powers.T)]
+    lowered = [
+        position.get(tuple(column - unit), 0)
+        for unit, column in product(np.eye(len(degrees), dtype=int), powers.T)
+    ]
     return Basis(nodes, powers, np.linalg.inv(vandermonde), np.reshape(lowered, powers.shape))

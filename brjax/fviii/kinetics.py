@@ -6,7 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from brjax.runtime import namespace
+from brjax.runtime import Held, namespace
 
 PARAMETERS = ("cl", "v1", "q", "v2", "f", "baseline")
 
@@ -58,7 +58,7 @@ class Modes(eqx.Module):
         return self.from_doses(amounts) + self.baseline[None]
 
 
-def advance(amount: Array, rate: Array, infusion: Array, hours: Array) -> Array:
+def advance(amount: Array, rate: Array, infusion: Held, hours: Held) -> Array:
     """A mode's amount after `hours` of a constant infusion in IU/h."""
     plateau = infusion * (1 / rate)
     return plateau + (amount - plateau) * jnp.exp(-rate * hours)

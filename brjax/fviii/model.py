@@ -1,6 +1,6 @@
 """The PK-RTTE model, written once. Every estimate, posterior and population fit uses `observe`."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import jax.numpy as jnp
 import numpyro
@@ -25,6 +25,18 @@ class Evidence(Protocol):
 
     def exposure(self, population: Population, eta: Array, individual: Individual) -> tuple[Array, Exposure]:
         """The activity at each sample, and the time at risk."""
+
+
+class Given(NamedTuple):
+    """Evidence whose kinetics are already solved, at the etas at which it will be asked."""
+
+    measured: Measured
+    design: Float[Held, "effect lane"]
+    from_doses: Float[Held, "sample lane"]
+    history: Exposure
+
+    def exposure(self, population: Population, eta: Array, individual: Individual) -> tuple[Array, Exposure]:
+        return self.from_doses + individual.kinetics.baseline[None], self.history
 
 
 def bleed_log_likelihood(exposure: Exposure, frailty: Array) -> Array:

@@ -36,7 +36,9 @@ def sample_posterior(
 ) -> nuts.Posterior:
     """By NUTS. The draws are the etas, with the axes `chain draw eta`."""
     with jax.enable_x64(True), numpyro.validation_enabled(False):
-        density = Density.of(individual_model, population, prior or population.prior(), _alone(population, record))
+        density = Density.of(
+            individual_model, population, prior or population.prior(), _alone(population, record)
+        )
         compiled = nuts.compile_ahead(density, settings)
         posterior = nuts.sample(density, laplace(density, rng), compiled, rng, settings)
     return posterior._replace(draws=posterior.draws[..., 0])

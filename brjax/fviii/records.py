@@ -82,7 +82,9 @@ class Doses(NamedTuple):
         if not len(slow):
             return Infusions(*np.zeros((3, 0)))
         interval = self.interval[slow]
-        owner, earlier = repeats(1 + (self.duration[slow] // np.where(interval, interval, np.inf)).astype(int))
+        owner, earlier = repeats(
+            1 + (self.duration[slow] // np.where(interval, interval, np.inf)).astype(int)
+        )
         dose = slow[owner]
         resets = np.flatnonzero(self.reset)
         stop = np.append(self.time[resets], np.inf)[np.searchsorted(resets, dose, "right")]

@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 
 from brjax.fviii.records import DAY, WEEK, Doses, repeats, take
 
-_SLACK = 6.0
+SLACK = 6.0
 """Hours by which a dose may miss its usual time."""
 
 _RECENT = 9
@@ -31,7 +31,9 @@ def project(doses: Doses, starts: Float[np.ndarray, " start"], horizon: float = 
     is expected if it was taken in two of the last three weeks, so one extra or missed dose changes
     nothing. An even schedule goes on from the last dose, until three in a row were missed.
     """
-    time = doses.time
+    # Vials entered as rows of their own are one dose.
+    time, first, same = np.unique(doses.time, return_index=True, return_inverse=True)
+    doses = take(doses, first)._replace(amount=np.bincount(same, doses.amount))
     if len(time) < 2:
         return Projection(np.zeros(0, int), take(doses, slice(0)), np.full(len(starts), WEEK))
     last = np.searchsorted(time, starts, "right") - 1
@@ -45,14 +47,16 @@ def project(doses: Doses, starts: Float[np.ndarray, " start"], horizon: float = 
         )
     )
     sequence = np.lexsort((expected, owner))
-    owner, expected, like = owner[sequence], expected[sequence], take(doses, like[sequence])
+    owner, expected, alike = owner[sequence], expected[sequence], take(doses, like[sequence])
     blank = np.zeros(len(owner))
-    projected = like._replace(time=expected, interval=blank, reset=blank > 0, known=starts[owner], order=blank)
+    projected = alike._replace(
+        time=expected, interval=blank, reset=blank > 0, known=starts[owner], order=blank
+    )
     return Projection(owner, projected, np.where(weekly, WEEK, interval))
 
 
 def _taken(time: np.ndarray, when: np.ndarray) -> np.ndarray:
-    return np.searchsorted(time, when + _SLACK, "right") > np.searchsorted(time, when - _SLACK)
+    return np.searchsorted(time, when + SLACK, "right") > np.searchsorted(time, when - SLACK)
 
 
 def _schedules(doses: Doses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -66,12 +70,11 @@ def _schedules(doses: Doses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     def explained(period: np.ndarray | float) -> np.ndarray:
         before = time[np.maximum(recent, 0)] - period
-        testable = (recent >= 0) & (before >= time[0] - _SLACK)
+        testable = (recent >= 0) & (before >= time[0] - SLACK)
         return (testable & _taken(time, before)).sum(1) / np.maximum(testable.sum(1), 1)
 
     gaps = np.diff(time, prepend=-np.inf)
-    # Vials entered as rows of their own are one dose, not a very short interval.
-    gaps = np.where(gaps > _SLACK, gaps, np.inf)
+    gaps = np.where(gaps > SLACK, gaps, np.inf)  # a top-up is no interval
     interval = gaps[middle(gaps, (recent >= 0) & np.isfinite(gaps[np.maximum(recent, 0)]))]
     by_week = explained(WEEK)
     weekly = (by_week >= explained(np.minimum(interval, 1e9)[:, None])) & (by_week >= 0.4)
@@ -90,18 +93,23 @@ def _weekly(
         expected = time[dose] + weeks * WEEK
         one, two, three = (_taken(time, expected - k * WEEK) for k in (1, 2, 3))
         usual = two | three | (expected - 2 * WEEK < time[0]) if weeks == 1 else three & ~one
-        keep = usual & (expected > time[last[owner]] + _SLACK)  # else it came early
+        keep = usual & (expected > time[last[owner]] + SLACK)  # else it came early
         found.append((owner[keep], expected[keep], dose[keep]))
     return tuple(map(np.concatenate, zip(*found, strict=True)))
 
 
 def _even(
-    time: np.ndarray, starts: np.ndarray, last: np.ndarray, interval: np.ndarray, usual: np.ndarray, horizon: float
+    time: np.ndarray,
+    starts: np.ndarray,
+    last: np.ndarray,
+    interval: np.ndarray,
+    usual: np.ndarray,
+    horizon: float,
 ) -> tuple[np.ndarray, ...]:
     since = starts - time[last]
-    chosen = np.flatnonzero((last > 0) & (interval <= _LONGEST_INTERVAL) & (since < 3 * interval + _SLACK))
+    chosen = np.flatnonzero((last > 0) & (interval <= _LONGEST_INTERVAL) & (since < 3 * interval + SLACK))
     since, interval = since[chosen], interval[chosen]
-    first = np.maximum((since - _SLACK) // interval, 0) + 1
+    first = np.maximum((since - SLACK) // interval, 0) + 1
     which, offset = repeats(np.maximum((since + horizon) // interval - first + 1, 0).astype(int))
     owner = chosen[which]
     expected = time[last[owner]] + (first[which] + offset) * interval[which]

@@ -47,7 +47,9 @@ class ExactStep(diffrax.AbstractSolver):
     def init(self, terms: Any, t0: Any, t1: Any, y0: PyTree, args: Any) -> Array:
         return jnp.zeros((), jnp.int32)
 
-    def step(self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any, solver_state: Any, made_jump: Any) -> Any:
+    def step(
+        self, terms: Any, t0: Any, t1: Any, y0: Any, args: Any, solver_state: Any, made_jump: Any
+    ) -> Any:
         rate, timeline = args
         y1 = self.propagate(y0, rate, _step(timeline, solver_state))
         return y1, None, {"y0": y0, "y1": y1}, solver_state + 1, diffrax.RESULTS.successful
@@ -93,10 +95,10 @@ class _EachStep(diffrax.AbstractStepSizeController):
     def wrap(self, direction: Any) -> "_EachStep":
         return self
 
-    def init(self, terms: Any, t0: Any, *_: Any) -> tuple[Any, None]:  # type: ignore[override]
+    def init(self, terms: Any, t0: Any, *_: Any) -> tuple[Any, None]:
         return t0 + 1, None
 
-    def adapt_step_size(self, t0: Any, t1: Any, *_: Any) -> Any:  # type: ignore[override]
+    def adapt_step_size(self, t0: Any, t1: Any, *_: Any) -> Any:
         return True, t1, t1 + 1, False, None, diffrax.RESULTS.successful
 
 
@@ -104,7 +106,9 @@ def _scan(solver: ExactStep, rate: Array, timeline: Timeline, y0: Array) -> Arra
     """`integrate` in a plain loop, for `shard_map`, which rejects diffrax's, and derivatives by the doses."""
     y0 = y0 * timeline.hours[:1]  # zero still, but sharded as the timeline is
     _, ys = jax.lax.scan(
-        lambda y, step: (solver.propagate(y, rate, step),) * 2, y0, jax.tree.map(lambda x: x[:, None], timeline)
+        lambda y, step: (solver.propagate(y, rate, step),) * 2,
+        y0,
+        jax.tree.map(lambda x: x[:, None], timeline),
     )
     return jnp.concatenate([y0[None], ys])
 
@@ -162,5 +166,7 @@ def solve(
     The timeline has the axes `step lane`, and the kinetics `lane`; either may have a single lane.
     """
     modes, amounts = solve_modes(kinetics, timeline)
-    expected = hazard and hazard.integral(modes, amounts[:-1], timeline.infusion, timeline.end, timeline.hours)
-    return modes.activity(amounts[1:]), expected
+    activity = modes.activity(amounts[1:])
+    if hazard is None:
+        return activity, None
+    return activity, hazard.integral(modes, amounts[:-1], timeline.infusion, timeline.end, timeline.hours)

@@ -16,7 +16,9 @@ Term = Callable[[PyTree, PyTree], Float[Array, "step lane"]]
 _CELLS = 2048
 
 
-def sum_over_steps(term: Term, shared: PyTree, steps: PyTree, like: Float[Array, " lane"]) -> Float[Array, " lane"]:
+def sum_over_steps(
+    term: Term, shared: PyTree, steps: PyTree, like: Float[Array, " lane"]
+) -> Float[Array, " lane"]:
     """The sum of `term(shared, steps)` over its first axis. A step of zeros must give 0.
 
     Lanes are the last axis of every array, or broadcast along it. Neither lanes nor steps may mix.

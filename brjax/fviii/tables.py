@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Bool, Float, Int, PyTree
 from scipy.sparse import csr_array
 
 from brjax.fviii import interpolation
@@ -67,7 +67,7 @@ class _Branching(ExactStep):
 
 
 def _origin(y: PyTree, branch: PyTree) -> Array:
-    return jnp.where(branch == 2, *y)
+    return jnp.where(branch == 2, y[0], y[1])
 
 
 @single_core_jit
@@ -78,7 +78,7 @@ def _solve(
     modes = population.individual(design, eta).kinetics.modes()
     timeline = jax.tree.map(lambda x: x[:, None], timeline)
     ys = integrate(_Branching(), modes.rate, timeline, y)
-    before = _origin([x[:-1] for x in ys], timeline.branch[..., None])  # type: ignore[index]
+    before = _origin([x[:-1] for x in ys], jnp.expand_dims(timeline.branch, -1))
     expected = population.hazard.integral(modes, before, timeline.infusion, timeline.end, timeline.hours)
     hazard = population.hazard(timeline.end, modes.activity(ys[0][1:]))
     return (ys[0][-1], ys[1][-1]), (modes.from_doses(ys[0][1:]), hazard, expected)
@@ -125,7 +125,7 @@ class Tabulated(NamedTuple):
     measured: Measured
     design: Float[Held, "effect lane"]
     bleeds: Int[Held, " lane"]
-    history: Float[Held, "2 node lane"] | None
+    history: Float[Held, "2 node lane"]
     """The log hazards summed over the bleeds, and the log of the cumulative hazard."""
 
     def fitted(self) -> "Tabulated":
@@ -136,15 +136,18 @@ class Tabulated(NamedTuple):
     def _position(self, eta: Held) -> Float[Array, "axis lane"]:
         return jnp.asarray((eta[: len(self.centre)] - self.centre) / self.reach)
 
+    def covers(self, eta: Float[Held, "eta lane"]) -> Bool[Array, " lane"]:
+        return (jnp.abs(self._position(eta)) <= 1).all(0)
+
     def monomials(self, eta: Float[Held, "eta lane"]) -> Float[Array, "node lane"]:
         return self.basis.monomials(jnp.clip(self._position(eta), -1, 1))
 
     def exposure(self, population: Population, eta: Array, individual: Individual) -> tuple[Array, Exposure]:
         series = list(zip(*self.basis.expansion(self._position(eta)), strict=True))
-        log_activity = sum(matmul(self.log_activity.T, term) * multiplier[None] for term, multiplier in series)
+        log_activity = sum(
+            matmul(self.log_activity.T, term) * multiplier[None] for term, multiplier in series
+        )
         activity = jnp.exp(log_activity) + individual.kinetics.baseline[None]
-        if self.history is None:
-            return activity, Exposure()
         log_hazards, log_cumulative = (
             sum((table * term).sum(0) * multiplier for term, multiplier in series) for table in self.history
         )

@@ -76,9 +76,8 @@ def lay_out(
     sequence = np.lexsort((order, time))
     step = np.empty_like(sequence)
     step[sequence] = np.arange(len(step))
-    edges = np.cumsum([0, *(len(group.time) for group in groups)])
-    *marked, dosed = (step[a:b] for a, b in zip(edges[:-3], edges[1:-2], strict=True))
-    steps = step[: edges[len(marks)]].max(initial=-1) + 1
+    *marked, dosed, _, _ = np.split(step, np.cumsum([len(group.time) for group in groups[:-1]]))
+    steps = np.concatenate(marked).max(initial=-1) + 1
     time = time[sequence[:steps]]
 
     def at_doses(values: np.ndarray) -> np.ndarray:

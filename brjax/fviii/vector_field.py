@@ -41,7 +41,7 @@ def solve_numerically(
     def change(share: Array, y: Array, step: Timeline) -> Array:
         time = step.end - (1 - share) * step.hours
         flow = field(kinetics, y[:2]).at[0].add(kinetics.f * step.infusion)
-        return step.hours * jnp.append(flow, hazard(time, activity(y)) if hazard else 0)
+        return jnp.append(flow, hazard(time, activity(y)) if hazard else 0) * step.hours
 
     def take_step(y: Array, step: Timeline) -> tuple[Array, tuple[Array, Array]]:
         controller = diffrax.PIDController(rtol=tolerance, atol=tolerance * 1e-3)
@@ -49,7 +49,7 @@ def solve_numerically(
         solution = diffrax.diffeqsolve(
             term, diffrax.Tsit5(), 0, 1, 0.1, y, step, stepsize_controller=controller, throw=False
         )
-        y = jnp.where(solution.result == diffrax.RESULTS.successful, solution.ys[0], jnp.nan)  # type: ignore[index]
+        y = jnp.where(solution.result == diffrax.RESULTS.successful, solution.ys[0], jnp.nan)
         after = ((1 - step.reset) * y).at[0].add(kinetics.f * step.bolus).at[2].set(0)
         return after, (activity(after), y[2])
 

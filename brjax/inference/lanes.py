@@ -49,7 +49,9 @@ class Modes(NamedTuple):
 
     def covariance(self) -> Float[np.ndarray, "lane parameter parameter"]:
         """Laplace's. Where a search failed, directions of no curvature get a variance of 1."""
-        curvature, axes = np.linalg.eigh(np.nan_to_num(np.moveaxis(self.hessian, -1, 0), posinf=0, neginf=0))
+        curvature, axes = np.linalg.eigh(
+            np.nan_to_num(np.moveaxis(np.asarray(self.hessian), -1, 0), posinf=0, neginf=0)
+        )
         return (axes / np.where(curvature > 1e-6, curvature, 1)[:, None]) @ axes.swapaxes(1, 2)
 
 
@@ -109,11 +111,12 @@ def find_modes(
         better = (energy <= best.energy + 1e3 * eps * (1 + jnp.abs(energy))) & jnp.isfinite(length + energy)
         moves = better & ~best.converged
         found = Modes(trial, energy, hessian, definite & (length < tolerance))
-        return *jax.tree.map(
+        best, step = jax.tree.map(
             lambda new, old: jnp.where(jnp.broadcast_to(moves, new.shape), new, old),
             (found, onward),
             (best, jnp.where(best.converged[None], step, step / 3)),
-        ), number + 1
+        )
+        return best, step, number + 1
 
     first = Modes(start, jnp.full_like(start[0], jnp.inf), axes, jnp.zeros(start.shape[1], bool))
     best, step, _ = lax.while_loop(

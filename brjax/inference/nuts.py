@@ -24,7 +24,7 @@ from brjax.runtime import Progress, in_threads, silent, single_core_jit, to_nump
 _STRIDE = 50
 """Iterations in one compiled call. Between calls the runner reports progress and can be interrupted."""
 
-_TARGET_ACCEPTANCE = (0.9, 0.97, 0.99)
+_CAUTIOUS_ACCEPTANCE = (0.97, 0.99)
 _RESTARTS = 3
 
 
@@ -36,6 +36,7 @@ class Settings:
     warmup: int = 150
     samples: int = 1000
     max_samples: int = 8000
+    acceptance: float = 0.9
 
 
 class Posterior(NamedTuple):
@@ -148,7 +149,8 @@ def sample(
     from the draws so far, and so do divergences, with smaller steps.
     """
     samples, caution, restarts = settings.samples, 0, 0
-    chains = _Chains(density, shape, compiled, rng, settings, _TARGET_ACCEPTANCE[caution])
+    targets = (settings.acceptance, *_CAUTIOUS_ACCEPTANCE)
+    chains = _Chains(density, shape, compiled, rng, settings, targets[caution])
     while True:
         positions, statistics = chains.extend(samples, progress)
         draws = returned(density, positions)
@@ -161,7 +163,7 @@ def sample(
         samples = min(_STRIDE * math.ceil(growth * samples / _STRIDE), settings.max_samples)
         if restarts < _RESTARTS and (diagnostics.divergent or diagnostics.min_ess < diagnostics.draws / 15):
             caution, restarts = min(caution + diagnostics.divergent, 2), restarts + 1
-            chains = _Chains(density, shape, compiled, rng, settings, _TARGET_ACCEPTANCE[caution])
+            chains = _Chains(density, shape, compiled, rng, settings, targets[caution])
 
 
 def _learn_shape(shape: Gaussian, positions: Float[np.ndarray, "draw parameter"]) -> Gaussian:

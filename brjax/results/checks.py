@@ -24,7 +24,9 @@ def sampling(diagnostics: Diagnostics | None, failures: list[str]) -> list[Warni
             )
         ]
     if diagnostics and (count := diagnostics.divergences):
-        return [ConvergenceWarning(f"{count} of {diagnostics.draws:,} draws diverged, within the 0.1% allowed.")]
+        return [
+            ConvergenceWarning(f"{count} of {diagnostics.draws:,} draws diverged, within the 0.1% allowed.")
+        ]
     return []
 
 

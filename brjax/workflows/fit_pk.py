@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from brjax.errors import ConvergenceWarning, DataWarning, InputError, listing
+from brjax.errors import DataWarning, InputError, listing
 from brjax.fviii import Population, Record, profile
 from brjax.fviii.hierarchy import fit_population
 from brjax.fviii.records import DAY
@@ -48,32 +48,44 @@ def fit_pk(
     none. Each of two chains draws `samples`, and up to `max_samples` (8 times as many) until they
     converge. If they do not, the result says so, in `converged` and with a `ConvergenceWarning`.
     """
-    settings = Settings(samples=samples, max_samples=max_samples or 8 * samples)
+    # In hundreds of dimensions the usual acceptance of 0.9 doubles every trajectory's length.
+    settings = Settings(samples=samples, max_samples=max_samples or 8 * samples, acceptance=0.8)
     if not 50 <= samples <= settings.max_samples <= 100_000:
-        raise InputError(f"Give 50 <= samples <= max_samples <= 100,000; found {samples} and {settings.max_samples}.")
+        raise InputError(
+            f"Give 50 <= samples <= max_samples <= 100,000; found {samples} and {settings.max_samples}."
+        )
     inputs = read_inputs(events, model, clock, seed, out, FILES)
     patients, notes = inputs.patients, inputs.notes
     records = patients.records
     counts = {
         "patients": len(patients),
-        **{key: sum(len(getattr(one, key).time) for one in records) for key in ("doses", "samples", "bleeds")},
+        **{
+            key: sum(len(getattr(one, key).time) for one in records) for key in ("doses", "samples", "bleeds")
+        },
         "days": sum(one.end - one.begin for one in records) / DAY,
     }
     if len(patients) < 2 or not counts["samples"] or counts["doses"] > MOST_DOSES:
         raise InputError(
             f"A fit needs at least 2 patients, some samples and at most {MOST_DOSES:,} doses; found "
-            f"{len(patients):,}, {counts['samples']:,} and {counts['doses']:,}. For one patient, use forecast or dose."
+            f"{len(patients):,}, {counts['samples']:,} and {counts['doses']:,}. For one patient, "
+            "use forecast or dose."
         )
     start = _structure(inputs, clock, bled=counts["bleeds"] > 0)
     design = start.design(patients.covariates)
     records = [record._replace(design=own) for record, own in zip(records, design, strict=True)]
     family = fitted.family(start, start.population(clock), design)
-    covariates = patients.standardised[:, [name in start.random_covariates for name in inputs.model.random_covariates]]
-    posterior, eta = fit_population(family, records, covariates, np.random.default_rng(seed), settings, progress)
+    covariates = patients.standardised[
+        :, [name in start.random_covariates for name in inputs.model.random_covariates]
+    ]
+    posterior, eta = fit_population(
+        family, records, covariates, np.random.default_rng(seed), settings, progress
+    )
 
     progress("Reporting", 0, 1)
     with jax.enable_x64(True):
-        centres = fitted.named(start, to_numpy(jax.jit(type(family).values)(family, np.zeros(len(family.free)))))
+        centres = fitted.named(
+            start, to_numpy(jax.jit(type(family).values)(family, np.zeros(len(family.free))))
+        )
     every = fitted.named(start, posterior.draws)
     moved = {place: x for place, x in every.items() if np.ptp(x) > 1e-12}
     kept = {place: x for place, x in every.items() if place[0] == "correlation" and np.abs(x).max() > 1e-12}
@@ -88,7 +100,11 @@ def fit_pk(
         "clock": clock,
         **counts,
         "parameters": {
-            fitted.label(start, place): {"prior": centres[place], "median": np.median(x), **interval(x.ravel())}
+            fitted.label(start, place): {
+                "prior": centres[place],
+                "median": np.median(x),
+                **interval(x.ravel()),
+            }
             | {"rhat": rhat[k], "ess": ess[k]}
             for k, (place, x) in enumerate(moved.items())
         },
@@ -107,7 +123,12 @@ def fit_pk(
     if out is not None:
         from brjax.report.fviii.pages import fit_page  # matplotlib is slow to import
 
-        writers = (fitted.toml(result.model), fitted.netcdf(result), output.strict_json(result.summary), output.text(fit_page(result)))
+        writers = (
+            fitted.toml(result.model),
+            fitted.netcdf(result),
+            output.strict_json(result.summary),
+            output.text(fit_page(result)),
+        )
         output.publish(Path(out), dict(zip(FILES, writers, strict=True)))
     progress("Reporting", 1, 1)
     for note in notes:
@@ -120,7 +141,9 @@ def _structure(inputs: Inputs, clock: Clock, *, bled: bool) -> ModelFile:
     model, patients = inputs.model, inputs.patients
     dropped = {name for name in model.random_covariates if patients.covariates[name].nunique() < 2}
     if dropped:
-        inputs.notes.append(DataWarning(f"{listing(sorted(dropped))} is absent or constant, and is left out of the model."))
+        inputs.notes.append(
+            DataWarning(f"{listing(sorted(dropped))} is absent or constant, and is left out of the model.")
+        )
     if model.hazard and not bled:
         dropped.add("haz")
         inputs.notes.append(DataWarning("No bleed is recorded, so the hazard is left out of the model."))
@@ -128,23 +151,30 @@ def _structure(inputs: Inputs, clock: Clock, *, bled: bool) -> ModelFile:
     if clock == "held":
         return model
     span = max(1.0, float(np.ceil(max(record.end for record in patients.records) / DAY)))
-    return model.model_copy(update={"observed_span": span, "assumed": [x for x in model.assumed if x != "observed_span"]})
+    return model.model_copy(
+        update={"observed_span": span, "assumed": [x for x in model.assumed if x != "observed_span"]}
+    )
 
 
 def _description(start: ModelFile, patients: Patients, counts: dict[str, Any]) -> dict[str, Any]:
     return {
         "name": start.name.removesuffix("_refitted") + "_refitted",
         "citation": "",
-        "source": f"Fitted by brjax fit-pk to {len(patients):,} patients with {counts['samples']:,} samples and "
-        f"{counts['bleeds']:,} bleeds, with priors centred on {start.name}.",
+        "source": f"Fitted by brjax fit-pk to {len(patients):,} patients with {counts['samples']:,} "
+        f"samples and {counts['bleeds']:,} bleeds, with priors centred on {start.name}.",
         "notes": [f"dose_range and lloq are those of {start.name}. Set them to this cohort's."],
         "approximate_covariates": False,
     }
 
 
-def _predictions(population: Population, ids: list[str], records: list[Record], eta: np.ndarray) -> pd.DataFrame:
+def _predictions(
+    population: Population, ids: list[str], records: list[Record], eta: np.ndarray
+) -> pd.DataFrame:
     rows = []
     for name, record, own in zip(ids, records, eta, strict=True):
-        predicted = (profile(population.individual(record.design, x).kinetics, record.doses, record.samples)[0] for x in (0 * own, own))
+        predicted = (
+            profile(population.individual(record.design, x).kinetics, record.doses, record.samples)[0]
+            for x in (0 * own, own)
+        )
         rows += [(name, *row) for row in zip(*record.samples[:3], *predicted, strict=True)]
     return pd.DataFrame(rows, columns=["id", "time", "value", "below", "typical", "individual"])

@@ -54,20 +54,28 @@ def forecast(
         raise InputError(f"An alert needs a threshold between 0 and 1 and at least 1 day; found {alert!r}.")
     inputs = read_inputs(events, model, clock, seed, out, FILES)
     population, patients, notes = inputs.population, inputs.patients, inputs.notes
-    chosen = {name: SCENARIOS[name]._replace(window=window and int(window)) for name in _choose(scenarios, inputs)}
+    chosen = {
+        name: SCENARIOS[name]._replace(window=window and int(window)) for name in _choose(scenarios, inputs)
+    }
     evaluated = evaluate and population.hazard is not None
-    windows = {str(days or "all"): days for days in (*WINDOWS, None)} if evaluated and "bleed" in chosen else {}
+    windows = (
+        {str(days or "all"): days for days in (*WINDOWS, None)} if evaluated and "bleed" in chosen else {}
+    )
     everything = [*chosen.values(), *(SCENARIOS["bleed"]._replace(window=days) for days in windows.values())]
     days, found = forecast_each(inputs, everything, progress)
 
     def chances(first: int, names: Any) -> dict[str, np.ndarray]:
         return {
-            name: np.hstack([(own[k].p_bleed, own[k].p_bleed_map) for own in found]) for k, name in enumerate(names, first)
+            name: np.hstack([(own[k].p_bleed, own[k].p_bleed_map) for own in found])
+            for k, name in enumerate(names, first)
         }
 
     progress("Evaluating", 0, 1)
     shown = [own[: len(chosen)] for own in found]
-    table, study = _table(population, patients, list(chosen), days, shown), Study(days, patients.covariates["age"], seed)
+    table, study = (
+        _table(population, patients, list(chosen), days, shown),
+        Study(days, patients.covariates["age"], seed),
+    )
     notes += _cautions(inputs, list(chosen), table)
     evaluation, sketches = study.evaluation(chances(0, chosen)) if evaluated else ({}, {})
     summary = {
@@ -86,7 +94,14 @@ def forecast(
         "warnings": [str(note) for note in notes],
         "provenance": inputs.provenance,
     }
-    result = Forecast(strict(summary), table, _estimates(population, patients, list(chosen), shown), patients, population, sketches)
+    result = Forecast(
+        strict(summary),
+        table,
+        _estimates(population, patients, list(chosen), shown),
+        patients,
+        population,
+        sketches,
+    )
     if alert:
         alerted = result.alerts(*alert).to_dict("records")
         result.summary["alert"] = strict({"threshold": alert[0], "days": alert[1], "patients": alerted})
@@ -117,23 +132,35 @@ def forecast_each(
 
 def _choose(scenarios: Sequence[str] | str | None, inputs: Inputs) -> list[str]:
     possible = list(SCENARIOS) if inputs.model.hazard else ["pk", "all"]
-    asked = [scenarios] if isinstance(scenarios, str) else scenarios or (possible if inputs.model.hazard else ["pk"])
+    asked = (
+        [scenarios]
+        if isinstance(scenarios, str)
+        else scenarios or (possible if inputs.model.hazard else ["pk"])
+    )
     for name in asked:
         if name not in SCENARIOS:
             raise InputError(f"There is no scenario {name!r}. {suggest(name, SCENARIOS)}")
         if name not in possible:
-            raise InputError(f"The model {inputs.model.name!r} has no hazard, so no scenario {name!r}. Use 'pk'.")
+            raise InputError(
+                f"The model {inputs.model.name!r} has no hazard, so no scenario {name!r}. Use 'pk'."
+            )
     return [name for name in SCENARIOS if name in asked]
 
 
 def _etas(population: Population, eta: np.ndarray) -> dict[str, np.ndarray]:
     """An eta that the model lacks is 0."""
     own = dict(zip(population.etas, eta, strict=True))
-    return {f"eta_{name}": own.get(name, np.zeros(eta.shape[1])) for name in dict.fromkeys((*_USUAL_ETAS, *own))}
+    return {
+        f"eta_{name}": own.get(name, np.zeros(eta.shape[1])) for name in dict.fromkeys((*_USUAL_ETAS, *own))
+    }
 
 
 def _table(
-    population: Population, patients: Patients, scenarios: list[str], days: Sequence[Days], found: list[list[Forecasts]]
+    population: Population,
+    patients: Patients,
+    scenarios: list[str],
+    days: Sequence[Days],
+    found: list[list[Forecasts]],
 ) -> pd.DataFrame:
     lengths = np.repeat([len(one.start) for one in days], len(scenarios))
     patient, scenario = np.divmod(np.repeat(np.arange(len(lengths)), lengths), len(scenarios))
@@ -168,9 +195,14 @@ def _table(
     return pd.DataFrame(columns, copy=False)
 
 
-def _estimates(population: Population, patients: Patients, scenarios: list[str], found: list[list[Forecasts]]) -> pd.DataFrame:
+def _estimates(
+    population: Population, patients: Patients, scenarios: list[str], found: list[list[Forecasts]]
+) -> pd.DataFrame:
     every = [one for own in found for one in own]
-    eta, covariance = np.array([one.eta[:, -1] for one in every]).T, np.array([one.covariance for one in every])
+    eta, covariance = (
+        np.array([one.eta[:, -1] for one in every]).T,
+        np.array([one.covariance for one in every]),
+    )
     design = np.repeat([record.design for record in patients.records], len(scenarios), axis=0)
     kinetics = population.individual(design.T, eta).kinetics
     return pd.DataFrame(
@@ -195,7 +227,9 @@ def _estimates(population: Population, patients: Patients, scenarios: list[str],
 def _cautions(inputs: Inputs, scenarios: list[str], table: pd.DataFrame) -> list[Warning]:
     notes: list[Warning] = []
     if not inputs.model.hazard:
-        notes.append(ModelWarning(f"The model {inputs.model.name!r} has no hazard: it gives etas, but no forecasts."))
+        notes.append(
+            ModelWarning(f"The model {inputs.model.name!r} has no hazard: it gives etas, but no forecasts.")
+        )
     if "all" in scenarios:
         if np.isnan(inputs.patients.standardised).all():
             names = inputs.model.random_covariates
@@ -206,7 +240,8 @@ def _cautions(inputs: Inputs, scenarios: list[str], table: pd.DataFrame) -> list
     if len(failed := table["id"][~table["converged"]]):
         notes.append(
             ConvergenceWarning(
-                f"The etas did not converge in {len(failed):,} rows, of {listing(failed.unique())}. The column "
+                f"The etas did not converge in {len(failed):,} rows, of "
+                f"{listing(failed.unique())}. The column "
                 "converged marks them. Check those patients' records."
             )
         )

@@ -31,27 +31,37 @@ def draw_cohort(model: ModelFile, patients: int, seed: int, days: int | None = N
     """On the trial clock. `days` of follow-up replace the trials' own."""
     rng, population = np.random.default_rng(seed), model.population("trial")
     covariates = leopold.bodies(patients, rng)
-    joint = np.linalg.cholesky(population.covariance) @ rng.normal(size=(len(population.covariance), patients))
+    joint = np.linalg.cholesky(population.covariance) @ rng.normal(
+        size=(len(population.covariance), patients)
+    )
     etas, standardised = np.split(joint, [len(model.etas)])
     for (name, covariate), z in zip(model.random_covariates.items(), standardised, strict=True):
         covariates[name] = covariate.value(z).round(0 if name == "prior_bleeds" else 1)
     records = [
         leopold.record(population, body, design, eta, model.lloq, rng, days)
-        for (_, body), design, eta in zip(covariates.iterrows(), model.design(covariates), etas.T, strict=True)
+        for (_, body), design, eta in zip(
+            covariates.iterrows(), model.design(covariates), etas.T, strict=True
+        )
     ]
-    own = {"id": np.arange(1, patients + 1)} | {f"eta_{name}": x for name, x in zip(model.etas, etas, strict=True)}
+    own = {"id": np.arange(1, patients + 1)} | {
+        f"eta_{name}": x for name, x in zip(model.etas, etas, strict=True)
+    }
     truth = {"simulated": True, "seed": seed, "clock": "trial", "model": model.content(), "patients": own}
     return SimulatedCohort(model.content(), leopold.events(records, covariates, model.lloq), strict(truth))
 
 
 def simulate(out: Path | None, patients: int, seed: int) -> SimulatedCohort:
     if not 1 <= patients <= MAX_PATIENTS or seed < 0:
-        raise InputError(f"Give 1 to {MAX_PATIENTS:,} patients and a seed from 0; found {patients:,} and {seed}.")
+        raise InputError(
+            f"Give 1 to {MAX_PATIENTS:,} patients and a seed from 0; found {patients:,} and {seed}."
+        )
     cohort = draw_cohort(read_model(MODEL), patients, seed)
     if out is not None:
         heading = "# The true model of the simulated cohort in events.csv, on the trial clock.\n"
         files = {"events.csv": output.csv(cohort.events), "truth.json": output.strict_json(cohort.truth)}
-        output.publish_example(out, heading + shipped_models()[MODEL].read_text(encoding="utf-8"), files, "model.toml")
+        output.publish_example(
+            out, heading + shipped_models()[MODEL].read_text(encoding="utf-8"), files, "model.toml"
+        )
     return cohort
 
 

@@ -59,7 +59,15 @@ def read_inputs(
     model, table = read_model(source), Table(events, "The event table")
     population = model.population(clock)
     if out is not None:
-        output.check_destination(Path(out), files, [table.path, Path(source) if isinstance(source, str | PathLike) else None])
+        output.check_destination(
+            Path(out), files, [table.path, Path(source) if isinstance(source, str | PathLike) else None]
+        )
     digest = table.digest()
     patients = read_events(table, model, clock, notes, latest=latest, needs=needs)
-    return Inputs(model, population, patients, notes, provenance({"events": digest}, seed, clock=clock, model=model.content()))
+    return Inputs(
+        model,
+        population,
+        patients,
+        notes,
+        provenance({"events": digest}, seed, clock=clock, model=model.content()),
+    )

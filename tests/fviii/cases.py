@@ -64,7 +64,9 @@ def events(patient, **covariates):
         {"TIME": [patient["end_time"]], "EVID": 2},
     ]
     table = pd.concat(map(pd.DataFrame, parts), ignore_index=True).astype(float)
-    return table.sort_values("TIME", kind="stable").assign(ID=patient["name"], LBW=patient["lbw"], **covariates)
+    return table.sort_values("TIME", kind="stable").assign(
+        ID=patient["name"], LBW=patient["lbw"], **covariates
+    )
 
 
 def read(source, model="abrantes_2020", clock="held", notes=None):

@@ -3,7 +3,17 @@ import json
 import numpy as np
 import pytest
 
-from brjax.fviii import Doses, Kinetics, Population, Record, Residual, Samples, draw_posterior, estimate, sample_posterior
+from brjax.fviii import (
+    Doses,
+    Kinetics,
+    Population,
+    Record,
+    Residual,
+    Samples,
+    draw_posterior,
+    estimate,
+    sample_posterior,
+)
 from tests.fviii.cases import VARIANCES, abrantes, record, reference
 from tests.trials import shared
 
@@ -19,7 +29,9 @@ def test_modes_objectives_and_covariances_match_r(scenario):
         expected, free = patient["results"][scenario], len(patient["results"][scenario]["free"])
         np.testing.assert_allclose(found.eta[k], expected["eta"][: len(population.etas)], atol=1e-6)
         assert found.objective[k] == pytest.approx(expected["objective"], abs=1e-5)
-        np.testing.assert_allclose(found.covariance[k, :free, :free], expected["laplace_covariance"], rtol=1e-3, atol=1e-5)
+        np.testing.assert_allclose(
+            found.covariance[k, :free, :free], expected["laplace_covariance"], rtol=1e-3, atol=1e-5
+        )
 
 
 def nonmem(name, etas, typical, to_ours=None):
@@ -29,7 +41,9 @@ def nonmem(name, etas, typical, to_ours=None):
     to_ours = np.eye(len(etas)) if to_ours is None else to_ours
     error = Residual(model["variance_proportional"] ** 0.5, model["variance_additive"] ** 0.5)
     kinetics = Kinetics(1.0, 1.0, float("q" in etas))
-    population = Population(kinetics, error, etas, to_ours @ model["omega"] @ to_ours.T, None, etas, np.ones(len(etas)))
+    population = Population(
+        kinetics, error, etas, to_ours @ model["omega"] @ to_ours.T, None, etas, np.ones(len(etas))
+    )
     records = [
         Record(
             Doses.of(one["dose_times"], one["dose_amounts"]),
@@ -44,7 +58,9 @@ def nonmem(name, etas, typical, to_ours=None):
 
 
 def test_one_compartment_etas_match_nonmem():
-    subjects, eta = nonmem("phenobarbital_1cpt", ("cl", "v1"), lambda _, one: [one["typical_cl"], one["typical_v"]])
+    subjects, eta = nonmem(
+        "phenobarbital_1cpt", ("cl", "v1"), lambda _, one: [one["typical_cl"], one["typical_v"]]
+    )
     np.testing.assert_allclose(eta, [one["nonmem_eta"] for one in subjects], atol=1e-5)
 
 
@@ -62,7 +78,9 @@ def test_two_compartment_etas_match_nonmem():
 def test_correlated_etas_match_nonmem():
     subjects, eta = nonmem("correlated_1cpt", ("cl", "v1"), lambda model, _: list(model["typical"].values()))
     # NONMEM's parameters are given to three digits.
-    np.testing.assert_allclose([7.67, 97.7] * np.exp(eta), [[one["nonmem_cl"], one["nonmem_v"]] for one in subjects], rtol=2e-3)
+    np.testing.assert_allclose(
+        [7.67, 97.7] * np.exp(eta), [[one["nonmem_cl"], one["nonmem_v"]] for one in subjects], rtol=2e-3
+    )
 
 
 def test_conditioning_on_some_covariates_is_regression_on_them():
@@ -73,7 +91,9 @@ def test_conditioning_on_some_covariates_is_regression_on_them():
     slopes, *_ = np.linalg.lstsq(draws[[2, 4]].T, draws[:2].T)
     prior = population.prior(np.array([1.0, np.nan, -0.5]))
     np.testing.assert_allclose(prior.mean[:, 0], [1, -0.5] @ slopes, atol=0.01)
-    np.testing.assert_allclose(prior.root[..., 0], np.linalg.cholesky(np.cov(draws[:2] - slopes.T @ draws[[2, 4]])), atol=0.01)
+    np.testing.assert_allclose(
+        prior.root[..., 0], np.linalg.cholesky(np.cov(draws[:2] - slopes.T @ draws[[2, 4]])), atol=0.01
+    )
 
 
 def test_nuts_and_importance_sampling_agree():
@@ -81,7 +101,9 @@ def test_nuts_and_importance_sampling_agree():
     posterior = sample_posterior(abrantes(), record(patient), rng)
     assert not posterior.diagnostics.failures
     # From a poor start: the prior.
-    draws, effective = draw_posterior(abrantes(), record(patient), np.zeros(4), abrantes().covariance, rng, draws=4000)
+    draws, effective = draw_posterior(
+        abrantes(), record(patient), np.zeros(4), abrantes().covariance, rng, draws=4000
+    )
     assert effective > 4000
     chains = posterior.draws.reshape(-1, 4)
     error = chains.std(0) * (1 / posterior.diagnostics.min_ess + 2 / 4000) ** 0.5
@@ -93,6 +115,8 @@ def test_importance_draws_match_an_exact_posterior():
     patient = PATIENTS[2]
     exact = patient["results"]["bleed"]["exact_posterior"]
     alone = record(patient)._replace(samples=Samples.of())
-    draws, _ = draw_posterior(abrantes(["haz"]), alone, np.zeros(1), np.eye(1), np.random.default_rng(0), draws=8000)
+    draws, _ = draw_posterior(
+        abrantes(["haz"]), alone, np.zeros(1), np.eye(1), np.random.default_rng(0), draws=8000
+    )
     assert draws.mean() == pytest.approx(exact["mean"], abs=4 * exact["sd"] * (2 / 8000) ** 0.5)
     assert draws.std() == pytest.approx(exact["sd"], rel=4 / 8000**0.5)

@@ -14,7 +14,11 @@ CASES = {case["name"]: case for case in reference("roc_pr")["cases"]}
 
 @pytest.mark.parametrize("name", [*CASES, "haemophilia_carriers_real"])
 def test_statistics_match_proc_and_prroc(name):
-    every = CASES.values() if name in CASES else json.loads(shared("reference/fviii/roc_pr.json").read_text())["cases"]
+    every = (
+        CASES.values()
+        if name in CASES
+        else json.loads(shared("reference/fviii/roc_pr.json").read_text())["cases"]
+    )
     (case,) = (one for one in every if one["name"] == name)
     bled, score = np.array(case["outcome"], bool), np.array(case["score"], float)
     outcomes, curve = Outcomes(bled, np.arange(len(bled))), Curve.of(bled, score)
@@ -36,7 +40,9 @@ def test_statistics_match_proc_and_prroc(name):
     if paired := case.get("paired"):
         difference = compare(found, outcomes.evaluate(np.array(paired["score"], float)))
         assert difference["value"] == pytest.approx(case["auc"] - paired["auc"])
-        assert (difference["delong_z"], difference["delong_p_value"]) == pytest.approx((paired["delong_z"], paired["p_value"]))
+        assert (difference["delong_z"], difference["delong_p_value"]) == pytest.approx(
+            (paired["delong_z"], paired["p_value"])
+        )
 
 
 def test_the_bootstrap_by_patient_matches_resampling_patients():
@@ -55,7 +61,9 @@ def test_the_bootstrap_by_patient_matches_resampling_patients():
 
     top, decile = forecast > np.quantile(forecast, 0.9), summary["calibration"][-1]
     error = ((bled - forecast) * top).sum(1).std(ddof=1) * 40**0.5
-    assert list(decile.values()) == pytest.approx([400, forecast[top].sum(), bled[top].sum(), error], rel=1e-6)
+    assert list(decile.values()) == pytest.approx(
+        [400, forecast[top].sum(), bled[top].sum(), error], rel=1e-6
+    )
 
 
 def test_without_bleeds_there_is_no_curve():

@@ -12,7 +12,20 @@ from scipy.linalg import expm
 
 from benchmarks.numpy_fviii import VARIANCES, Day
 from brjax.fviii import (
-    Cohort, Constant, Doses, Hazard, Inhibition, Kinetics, Power, Samples, Weibull, lay_out, log_likelihood, profile, solve, solve_numerically,
+    Cohort,
+    Constant,
+    Doses,
+    Hazard,
+    Inhibition,
+    Kinetics,
+    Power,
+    Samples,
+    Weibull,
+    lay_out,
+    log_likelihood,
+    profile,
+    solve,
+    solve_numerically,
 )
 from brjax.fviii.hazards import Protection
 from brjax.fviii.timeline import instants, side_by_side, stops
@@ -32,7 +45,9 @@ def solved(kinetics, doses, times, hazard):
     """The activity before and after any bolus at each time, and the expected bleeds since time 0."""
     marks = [Samples.of(times), instants(times), instants([0]), instants(hazard.breaks()[:-1])]
     timeline, (before, after, zero, _) = lay_out(doses, marks, stops(kinetics))
-    activity, expected = (x[:, 0] for x in map(np.asarray, jax.jit(solve)(kinetics, side_by_side([timeline], 1024), hazard)))
+    activity, expected = (
+        x[:, 0] for x in map(np.asarray, jax.jit(solve)(kinetics, side_by_side([timeline], 1024), hazard))
+    )
     return activity[before], activity[after], expected.cumsum()[after] - expected.cumsum()[zero]
 
 
@@ -48,7 +63,9 @@ def test_profiles_match_desolve(case):
     np.testing.assert_allclose(before, case["activity_before"], rtol=1e-8, atol=1e-8)
     np.testing.assert_allclose(after, case["activity_after"], rtol=1e-8, atol=1e-8)
     np.testing.assert_allclose(cumulative * np.exp(case["eta_haz"]), case["cumulative_hazard"], rtol=1e-6)
-    np.testing.assert_allclose(solved(*course, Hazard(Constant(8760.0), Activity()))[2], case["auc"], rtol=1e-6)
+    np.testing.assert_allclose(
+        solved(*course, Hazard(Constant(8760.0), Activity()))[2], case["auc"], rtol=1e-6
+    )
 
 
 def test_rate_additional_doses_and_steady_states_match_nonmem():
@@ -80,7 +97,10 @@ def test_nearly_equal_eigenvalues(q):
 @pytest.mark.parametrize(
     ("hazard", "rate"),
     [
-        (Hazard(Weibull(6.4, 0.78), Inhibition(8.9), 0.0, 1e6), lambda t, c: 6.4 * 0.78 * (6.4 * t) ** -0.22 * 8.9 / (8.9 + c)),
+        (
+            Hazard(Weibull(6.4, 0.78), Inhibition(8.9), 0.0, 1e6),
+            lambda t, c: 6.4 * 0.78 * (6.4 * t) ** -0.22 * 8.9 / (8.9 + c),
+        ),
         (Hazard(Constant(20.0), Power(1.73, 0.247)), lambda t, c: 20 * np.exp(-1.73 * c**0.247)),
     ],
 )
@@ -89,7 +109,9 @@ def test_other_hazards_match_adaptive_quadrature(hazard, rate):
         return rate(t / 8760, 0.4 + 100 * np.exp(-t / 15)) / 8760
 
     *_, cumulative = solved(Kinetics(2.0, 30.0, baseline=0.4), Doses.of(0, 3000), [24, 500], hazard)
-    np.testing.assert_allclose(cumulative, [quad(per_hour, 0, end, limit=200)[0] for end in (24, 500)], rtol=1e-5)
+    np.testing.assert_allclose(
+        cumulative, [quad(per_hour, 0, end, limit=200)[0] for end in (24, 500)], rtol=1e-5
+    )
 
 
 def test_the_exact_solver_matches_tsit5_in_values_and_gradients():
@@ -122,7 +144,9 @@ def test_the_likelihood_and_its_gradient_inside_a_callers_transformations(x64, t
 
     def by_hand(eta):
         days = [Day(r, p["lbw"], p["end_time"], "pk_bleed") for r, p in zip(records, patients, strict=True)]
-        return sum((x**2 / VARIANCES).sum() / 2 - day.objective(x) for day, x in zip(days, eta.T, strict=True))
+        return sum(
+            (x**2 / VARIANCES).sum() / 2 - day.objective(x) for day, x in zip(days, eta.T, strict=True)
+        )
 
     with jax.enable_x64(x64), jax.numpy_rank_promotion("raise"):
         mapped = jax.jit(jax.vmap(jax.value_and_grad(total, (0, 1)), (0, None, None)))
@@ -133,7 +157,9 @@ def test_the_likelihood_and_its_gradient_inside_a_callers_transformations(x64, t
     steps = 1e-5 * np.eye(8).reshape(8, 4, 2)
     differences = [(by_hand(etas[0] + step) - by_hand(etas[0] - step)) / 2e-5 for step in steps]
     np.testing.assert_allclose(gradients[0].ravel(), differences, rtol=tolerance, atol=tolerance)
-    np.testing.assert_allclose(1.93 * np.asarray(by_population.typical.cl[0]), sum(differences[:2]), rtol=tolerance)
+    np.testing.assert_allclose(
+        1.93 * np.asarray(by_population.typical.cl[0]), sum(differences[:2]), rtol=tolerance
+    )
 
 
 def test_the_likelihood_under_shard_map():
@@ -147,8 +173,9 @@ population, eta = abrantes(), np.full((4, 2), 0.1, np.float32)
 cohort = Cohort.of(population, [record(reference("map_estimates")["patients"][k]) for k in (0, 3)])
 mesh = jax.make_mesh((2,), ("patient",), axis_types=(jax.sharding.AxisType.Auto,))
 by_patient = P(None, "patient")
-sharded = jax.shard_map(log_likelihood, mesh=mesh, in_specs=(P(), by_patient, by_patient), out_specs=P("patient"))
-found = [jax.jit(jax.grad(lambda eta: f(population, cohort, eta).sum()))(eta) for f in (sharded, log_likelihood)]
+specs = {"in_specs": (P(), by_patient, by_patient), "out_specs": P("patient")}
+functions = jax.shard_map(log_likelihood, mesh=mesh, **specs), log_likelihood
+found = [jax.jit(jax.grad(lambda eta: f(population, cohort, eta).sum()))(eta) for f in functions]
 np.testing.assert_allclose(*found, rtol=1e-3, atol=1e-4)
 """
     subprocess.run([sys.executable, "-c", code], check=True, cwd=TESTS.parent)

@@ -9,7 +9,12 @@ from brjax.io.fviii.models import ModelFile
 from brjax.io.fviii.rows import spelt
 from brjax.io.tables import MISSING, Table
 
-_SPELLINGS = {"weight": ("wt", "wgt", "bw"), "height": ("ht", "hgt"), "lbw": ("lbm", "ffm"), "ffm": ("lbw", "lbm")}
+_SPELLINGS = {
+    "weight": ("wt", "wgt", "bw"),
+    "height": ("ht", "hgt"),
+    "lbw": ("lbm", "ffm"),
+    "ffm": ("lbw", "lbm"),
+}
 _RANGES = {
     "weight": (1, 400, "kg"),
     "lbw": (1, 150, "kg"),
@@ -74,7 +79,9 @@ class Covariates:
     def read(self, model: ModelFile, also_needed: list[str], notes: list[Warning]) -> pd.DataFrame:
         """What the model needs and its random covariates, and the age where there is one."""
         needed = list(dict.fromkeys([*model.needed_covariates, *also_needed]))
-        found = pd.DataFrame({name: self._numbers(name) for name in (*needed, *model.random_covariates, "age")})
+        found = pd.DataFrame(
+            {name: self._numbers(name) for name in (*needed, *model.random_covariates, "age")}
+        )
         for name in needed:
             remedy, absent = "Give it in at least one of each patient's rows.", found[name].isna().to_numpy()
             if name.lower() in _LEAN and absent.any():
@@ -87,7 +94,11 @@ class Covariates:
                     )
                 )
                 remedy = f"Give the column {name.upper()}, or weight, height, age and sex to derive it from."
-            self._refuse(found[name].isna().to_numpy(), f"has patients with the covariate {name.upper()} missing", remedy)
+            self._refuse(
+                found[name].isna().to_numpy(),
+                f"has patients with the covariate {name.upper()} missing",
+                remedy,
+            )
         for effect, x in zip(model.effects, model.design(found).T, strict=True):
             self._refuse(
                 ~(np.abs(x) < 1e6) & found[effect.covariates].notna().all(axis=1).to_numpy(),

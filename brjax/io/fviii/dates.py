@@ -65,7 +65,9 @@ def _day_first(table: Table, column: str, texts: pd.Series, codes: np.ndarray) -
     by_day, by_month = (first > 12).any() or (separator == ".").any(), (second > 12).any()
     remedy = "Write the year first, as in 2024-02-01 08:30."
     if by_day and by_month:
-        table.refuse(column, (second > 12)[codes], "has the month first in some dates, the day in others", remedy)
+        table.refuse(
+            column, (second > 12)[codes], "has the month first in some dates, the day in others", remedy
+        )
     elif not by_day and not by_month:
         unclear = (np.abs(first - second) > 0)[codes]
         table.refuse(column, unclear, "has ambiguous dates: the day or the month could be first", remedy)
@@ -80,6 +82,8 @@ def _parse(texts: pd.Series, day_first: bool) -> np.ndarray:
         guessed = guess_datetime_format(texts.iloc[0], dayfirst=day_first) if len(texts) else None
         for form in filter(None, (guessed, "mixed")):
             if (left := np.isnan(hours)).any():
-                found = pd.to_datetime(texts[left], format=form, dayfirst=day_first, errors="coerce", utc=True)
+                found = pd.to_datetime(
+                    texts[left], format=form, dayfirst=day_first, errors="coerce", utc=True
+                )
                 hours[left] = (found - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(hours=1)
     return hours

@@ -24,13 +24,20 @@ MOST_IN_ALL = 20_000_000
 
 
 def read_events(
-    table: Table, model: ModelFile, clock: Clock, notes: list[Warning], *, latest: bool = False, needs: Sequence[str] = ()
+    table: Table,
+    model: ModelFile,
+    clock: Clock,
+    notes: list[Warning],
+    *,
+    latest: bool = False,
+    needs: Sequence[str] = (),
 ) -> Patients:
     """Covariates are each patient's first recorded values, or their `latest`. `needs` names further ones."""
     table.require(["ID", "TIME"])
     identity = spelt(table, "ID") or "ID"
+    diary = ("event" in table or "value" in table) and "AMT" not in table
+    table.require(["event", "value"] if diary else ["AMT"])
     patient, ids = _identities(table, identity)
-    diary = "event" in table and "AMT" not in table
     rows = read_diary(table, patient, model.lloq, notes) if diary else read_nonmem(table, model.lloq, notes)
     sequence = np.lexsort((rows.time, patient))
     reader = Covariates(table, patient, sequence[::-1] if latest else sequence)
@@ -47,7 +54,9 @@ def read_events(
     ]
     records = _checked(table, rows, population, records, model.lloq, notes)
     if model.hazard and not diary and "BLEED" not in table:
-        notes.append(DataWarning("The table has no column BLEED, so it is taken that no patient had a bleed."))
+        notes.append(
+            DataWarning("The table has no column BLEED, so it is taken that no patient had a bleed.")
+        )
     if varying := list(dict.fromkeys(reader.varying)):
         notes.append(
             DataWarning(
@@ -62,16 +71,22 @@ def read_events(
                 "time counts as followed up, with no dose and no bleed."
             )
         )
-    standardised = [one.standardise(covariates[name].to_numpy()) for name, one in model.random_covariates.items()]
+    standardised = [
+        one.standardise(covariates[name].to_numpy()) for name, one in model.random_covariates.items()
+    ]
     origins = None if rows.origins is None else rows.origins.astype("datetime64[h]").astype("datetime64[D]")
     return Patients(ids, records, covariates, np.reshape(standardised, (-1, len(ids))).T, origins)
 
 
 def _identities(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
     patient, ids = table.labels(column, missing=MISSING[:2])
-    table.refuse(column, np.array([not one for one in ids])[patient], "has missing ids", "Give every row one.")
+    table.refuse(
+        column, np.array([not one for one in ids])[patient], "has missing ids", "Give every row one."
+    )
     alike = pd.Index([one.casefold() for one in ids]).duplicated()
-    table.refuse(column, alike[patient], "has ids that differ from others in letter case alone", "Spell each one way.")
+    table.refuse(
+        column, alike[patient], "has ids that differ from others in letter case alone", "Spell each one way."
+    )
     return patient, ids
 
 
@@ -81,7 +96,12 @@ def _follow_up(table: Table, rows: Rows, patient: np.ndarray, clock: Clock) -> t
     first = time.groupby(patient).min().fillna(0).to_numpy()
     begin = np.maximum(first, 0) // DAY * DAY * (clock == "held")
     end = np.fmax(time.where(~rows.planned).groupby(patient).max().to_numpy(), begin)
-    table.refuse(column, rows.bled & (rows.time < 0), "has bleeds before time 0", "Follow-up starts at 0: shift the times.")
+    table.refuse(
+        column,
+        rows.bled & (rows.time < 0),
+        "has bleeds before time 0",
+        "Follow-up starts at 0: shift the times.",
+    )
     last = rows.time + rows.additional * rows.interval
     table.refuse(
         column,
@@ -103,7 +123,9 @@ def _check_sizes(table: Table, column: str, rows: Rows, patient: np.ndarray, hou
         many = first & (np.bincount(patient, counts) > most)[patient]
         table.refuse(column, many, f"has patients with over {most:,} {what}", "Shorten their records.")
     if not table.faults and max(doses.sum(), hours.sum() / DAY) > MOST_IN_ALL:
-        table.faults.append(f"It holds over {MOST_IN_ALL:,} days or doses. Split it by patient into several files.")
+        table.faults.append(
+            f"It holds over {MOST_IN_ALL:,} days or doses. Split it by patient into several files."
+        )
 
 
 def _record(rows: Rows, own: np.ndarray) -> Record:
@@ -131,7 +153,9 @@ def _checked(
     expected = [units.after_last_dose(population, record) for record in records]
     units.check(table, rows.columns, population, records, expected)
     undosed = [x == 0 for x in expected]
-    early = np.concatenate([take(record.samples, x) for record, x in zip(records, undosed, strict=True)], axis=1)
+    early = np.concatenate(
+        [take(record.samples, x) for record, x in zip(records, undosed, strict=True)], axis=1
+    )
     _, value, below, position = early
     if not population.residual.sd_add and not population.typical.baseline and len(value):
         notes.append(
@@ -141,10 +165,15 @@ def _checked(
             )
         )
         return [one._replace(samples=take(one.samples, ~x)) for one, x in zip(records, undosed, strict=True)]
-    if len(high := position[(value > lloq + 3 * population.residual.sd_add + 5 * population.typical.baseline) & (below == 0)]):
+    if len(
+        high := position[
+            (value > lloq + 3 * population.residual.sd_add + 5 * population.typical.baseline) & (below == 0)
+        ]
+    ):
+        numbers = listing(table.frame.index[high.astype(int)].tolist())
         notes.append(
             DataWarning(
-                f"Samples before a patient's first dose show activity (rows {listing(table.frame.index[high.astype(int)].tolist())}). "
+                f"Samples before a patient's first dose show activity (rows {numbers}). "
                 "The model takes it for measurement error. If it is left from earlier doses, add those."
             )
         )

@@ -27,7 +27,9 @@ def without(model: ModelFile, dropped: set[str]) -> ModelFile:
     for key in ("omega2", "random_covariates"):
         content[key] = {name: x for name, x in content[key].items() if name not in dropped}
     for key in ("correlation", "covariance"):
-        content[key] = {",".join(pair): x for pair, x in _pairs(content[key]).items() if dropped.isdisjoint(pair)}
+        content[key] = {
+            ",".join(pair): x for pair, x in _pairs(content[key]).items() if dropped.isdisjoint(pair)
+        }
     content["effects"] = [effect for effect in content["effects"] if effect["parameter"] not in dropped]
     return ModelFile.model_validate(content | ({"hazard": None} if "haz" in dropped else {}))
 
@@ -45,10 +47,16 @@ def family(model: ModelFile, centre: Population, design: np.ndarray) -> Family:
 
 def named(model: ModelFile, values: Values) -> dict[tuple[Any, ...], np.ndarray]:
     """The values by their place in a model file."""
-    sections = {name: key for key in ("typical", "residual", "hazard") for name, _ in getattr(model, key) or ()}
+    sections = {
+        name: key for key in ("typical", "residual", "hazard") for name, _ in getattr(model, key) or ()
+    }
     names, variables = scalar_names(model.population()), [*model.etas, *model.random_covariates]
-    found: dict[tuple[Any, ...], Any] = {(sections[name], name): values.scalars[..., k] for k, name in enumerate(names)}
-    found |= {("effects", k, one.key): values.coefficients[..., k] for k, one in enumerate(model.effects) if one.key}
+    found: dict[tuple[Any, ...], Any] = {
+        (sections[name], name): values.scalars[..., k] for k, name in enumerate(names)
+    }
+    found |= {
+        ("effects", k, one.key): values.coefficients[..., k] for k, one in enumerate(model.effects) if one.key
+    }
     found |= {("omega2", name): values.sd[..., k] ** 2 for k, name in enumerate(model.etas)}
     for k, (name, covariate) in enumerate(model.random_covariates.items()):
         found["random_covariates", name, "centre"] = covariate.value(np.asarray(values.means[..., k]))
@@ -71,7 +79,7 @@ def label(model: ModelFile, place: tuple[Any, ...]) -> str:
 
 def updated(model: ModelFile, draws: dict[tuple[Any, ...], np.ndarray], **changes: Any) -> ModelFile:
     """With posterior medians; for correlations the means, which stay positive definite together."""
-    content = model.model_dump() | {"correlation": {}, "covariance": {}} | changes
+    content: dict[str, Any] = model.model_dump() | {"correlation": {}, "covariance": {}} | changes
     for (*sections, key), x in draws.items():
         section = content
         for name in sections:

@@ -132,7 +132,7 @@ class BleedingHazard(Section):
 
 
 class RandomCovariate(Section):
-    """Normal, or with `log` its logarithm is; `centre` is the median either way. Less than `floor` is that."""
+    """Normal, or with `log` its logarithm is; `centre` is the median. Values are raised to `floor`."""
 
     centre: Number
     sd: Size
@@ -187,7 +187,9 @@ class ModelFile(Section):
         if self.dose_range[0] > self.dose_range[1]:
             raise ValueError("dose_range gives the lower limit first.")
         if np.linalg.eigvalsh(self.joint_covariance()).min() < 1e-9:
-            raise ValueError("The correlations and covariances are impossible together: not positive definite.")
+            raise ValueError(
+                "The correlations and covariances are impossible together: not positive definite."
+            )
         return self
 
     @property
@@ -203,7 +205,10 @@ class ModelFile(Section):
         names = [*self.etas, *self.random_covariates]
         matrix = np.diag([self.omega2.get(name, 1.0) for name in names])
         sd = np.sqrt(matrix.diagonal())
-        for key, entries, known in (("correlation", self.correlation, names), ("covariance", self.covariance, self.etas)):
+        for key, entries, known in (
+            ("correlation", self.correlation, names),
+            ("covariance", self.covariance, self.etas),
+        ):
             for pair, value in entries.items():
                 found = {name.strip() for name in pair.split(",")}
                 if len(found) != 2 or not found <= set(known):
@@ -253,7 +258,9 @@ def locate(source: ModelSource) -> ModelSource:
     if source in shipped:
         return shipped[str(source)]
     if not Path(source).exists():
-        raise InputError(f"The model {str(source)!r} is neither a file nor a shipped model. {suggest(str(source), shipped)}")
+        raise InputError(
+            f"The model {str(source)!r} is no file and no shipped model. {suggest(str(source), shipped)}"
+        )
     return source
 
 

@@ -44,7 +44,8 @@ def spelt(table: Table, *names: str) -> str | None:
     for name in names:
         if name in table:
             found = next(column for column in table.frame.columns if column.casefold() == name.casefold())
-            table.require([found])
+            if list(table.frame.columns).count(found) > 1:
+                table.require([found])  # which refuses it
             return found
     return None
 
@@ -72,7 +73,12 @@ def _results(table: Table, column: str) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 
 def _samples(
-    table: Table, column: str, sampled: np.ndarray, results: tuple[np.ndarray, ...], lloq: float, notes: list[Warning]
+    table: Table,
+    column: str,
+    sampled: np.ndarray,
+    results: tuple[np.ndarray, ...],
+    lloq: float,
+    notes: list[Warning],
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's activity, or its limit of quantification if it lies below that; and whether it does."""
     value, written, text = results
@@ -88,23 +94,34 @@ def _samples(
     limit = np.where(written & ~np.isnan(value), value, np.where(np.isnan(limit), lloq, limit))
     table.refuse(column, below & ~(limit > 0), "has limits that are not positive", "Give the assay's LLOQ.")
     if zero.any():
-        notes.append(DataWarning(f"{zero.sum():,} samples of 0 count as below the model's limit of {lloq:g} IU/dL."))
+        notes.append(
+            DataWarning(f"{zero.sum():,} samples of 0 count as below the model's limit of {lloq:g} IU/dL.")
+        )
     return np.where(below, limit, np.where(sampled, value, 0)), below
 
 
 def _amounts(table: Table, column: str, dosed: np.ndarray, amount: np.ndarray) -> np.ndarray:
-    table.refuse(column, dosed & np.isnan(amount), "has doses with a missing amount", "Give it as a number of IU.")
+    table.refuse(
+        column, dosed & np.isnan(amount), "has doses with a missing amount", "Give it as a number of IU."
+    )
     table.refuse(column, dosed & (amount < 0), "has negative doses", "Give the amount in IU.")
     table.refuse(column, dosed & (amount > 1e6), "has doses above a million IU", "Check the unit.")
     return np.where(dosed & (amount > 0), amount, 0)
 
 
 def read_nonmem(table: Table, lloq: float, notes: list[Warning]) -> Rows:
-    table.require(["AMT"])
-    columns = {key: spelt(table, name) or name for key, name in (("time", "TIME"), ("amount", "AMT"), ("value", "DV"))}
+    columns = {
+        key: spelt(table, name) or name
+        for key, name in (("time", "TIME"), ("amount", "AMT"), ("value", "DV"))
+    }
     time = table.numbers(columns["time"], "Give hours. A table with dates needs the columns event and value.")
     unreadable = table.parse(columns["time"])[1]
-    table.refuse(columns["time"], np.isnan(time) & ~unreadable, "has missing times", "Give every row its time in hours.")
+    table.refuse(
+        columns["time"],
+        np.isnan(time) & ~unreadable,
+        "has missing times",
+        "Give every row its time in hours.",
+    )
     amount = table.numbers(columns["amount"])
     event = _optional(table, "EVID") if "EVID" in table else 1.0 * (np.nan_to_num(amount) != 0)
     _refuse(
@@ -130,7 +147,7 @@ def read_nonmem(table: Table, lloq: float, notes: list[Warning]) -> Rows:
         sampled = (event == 0) & (stated | (_optional(table, "BLQ", flag=True) == 1))
         value, below = _samples(table, columns["value"], sampled, results, lloq, notes)
     elif ((event == 0) & (ignored != 1) & ~bled).any():
-        table.require(["DV"])
+        table.faults.append("Column 'DV' is missing, though some rows are samples (EVID 0 without MDV 1).")
     planned = dosed & (_optional(table, "PLANNED", flag=True) == 1)
     return Rows(columns, time, amount, planned, sampled, value, below, bled, *_dosing(table, amount))
 
@@ -144,23 +161,52 @@ def _dosing(table: Table, amount: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
     duration = amount / np.where(rate > 0, rate, np.inf)
     repeated = dosed & ((additional > 0) | (steady > 0))
     for name, bad, problem, remedy in (
-        ("RATE", rate < 0, "has unsupported codes", "Give IU/h, or 0 for a bolus; -1 and -2 need a model of it."),
+        (
+            "RATE",
+            rate < 0,
+            "has unsupported codes",
+            "Give IU/h, or 0 for a bolus; -1 and -2 need a model of it.",
+        ),
         ("RATE", duration > 1e4, "makes an infusion last over a year", "Give IU/h."),
         ("CMT", dosed & ~np.isin(compartment, (0, 1)), "has doses outside the central compartment", "Use 1."),
-        ("ADDL", (additional < 0) | (additional % 1 > 0), "must be a whole number from 0", "Count further doses."),
+        (
+            "ADDL",
+            (additional < 0) | (additional % 1 > 0),
+            "must be a whole number from 0",
+            "Count further doses.",
+        ),
         ("ADDL", additional > MOST_DOSES, f"asks for over {MOST_DOSES:,} doses", "List fewer."),
-        ("SS", ~np.isin(steady, (0, 1, 2)), "has unsupported codes", "Use 0, 1, or 2 to add to earlier doses."),
+        (
+            "SS",
+            ~np.isin(steady, (0, 1, 2)),
+            "has unsupported codes",
+            "Use 0, 1, or 2 to add to earlier doses.",
+        ),
         ("SS", ~dosed & (steady > 0), "marks rows with no amount", "A steady state needs AMT and II."),
-        ("ADDL", (additional > 0) & dosed & (interval <= 0), "has no positive II beside it", "Give II in hours."),
+        (
+            "ADDL",
+            (additional > 0) & dosed & (interval <= 0),
+            "has no positive II beside it",
+            "Give II in hours.",
+        ),
         ("SS", (steady > 0) & dosed & (interval <= 0), "has no positive II beside it", "Give II in hours."),
-        ("II", repeated & (interval > 0) & (duration > 100 * interval), "is far shorter than the infusion", "Check RATE."),
+        (
+            "II",
+            repeated & (interval > 0) & (duration > 100 * interval),
+            "is far shorter than the infusion",
+            "Check RATE.",
+        ),
     ):
         _refuse(table, name, bad, problem, remedy)
-    return duration, interval, (dosed * additional.clip(0, MOST_DOSES)).astype(int), steady.clip(0, 2).astype(int)
+    return (
+        duration,
+        interval,
+        (dosed * additional.clip(0, MOST_DOSES)).astype(int),
+        steady.clip(0, 2).astype(int),
+    )
 
 
 def read_diary(table: Table, patient: Int[np.ndarray, " row"], lloq: float, notes: list[Warning]) -> Rows:
-    table.require(["event", "value"])
     column, when, kind = (spelt(table, name) or name for name in ("value", "time", "event"))
     codes, texts = table.labels(kind, missing=MISSING)
     event = np.array([text.lower() for text in texts], object)[codes]
@@ -171,23 +217,53 @@ def read_diary(table: Table, patient: Int[np.ndarray, " row"], lloq: float, note
     value, below = _samples(table, column, sampled, results, lloq, notes)
 
     if date := spelt(table, "date"):
-        day, clock = (pd.Series(np.array(texts, object)[codes], dtype=str) for codes, texts in map(table.labels, (date, when)))
+        day, clock = (
+            pd.Series(np.array(texts, object)[codes], dtype=str)
+            for codes, texts in map(table.labels, (date, when))
+        )
         joined = day.str.removesuffix(" 00:00:00") + " " + clock
         table.frame[when] = clock.where(clock.str.len() > 11, joined.str.strip()).to_numpy()
     local, offset, timed = read_moments(table, when)
     zoned = ~np.isnan(offset)
     mixed = np.isin(patient, patient[zoned]) & ~zoned & timed
-    table.refuse(when, mixed, "has no UTC offset, unlike the patient's other rows", "Give it in all or in none.")
+    table.refuse(
+        when, mixed, "has no UTC offset, unlike the patient's other rows", "Give it in all or in none."
+    )
     timed |= np.isnan(local)
-    table.refuse(when, sampled & ~timed, "has samples with no time of day", "Add it: activity changes by the hour.")
+    table.refuse(
+        when, sampled & ~timed, "has samples with no time of day", "Add it: activity changes by the hour."
+    )
     if count := ((dosed | bled) & ~timed).sum():
-        notes.append(DataWarning(f"{count:,} doses or bleeds have a date but no time, and are placed at 00:00."))
+        notes.append(
+            DataWarning(f"{count:,} doses or bleeds have a date but no time, and are placed at 00:00.")
+        )
     # Time 0 is the midnight before the patient's first row.
     by_time = np.lexsort((local, patient))
     first = by_time[np.unique(patient[by_time], return_index=True)[1]]
-    offset[by_time] = pd.Series(offset[by_time]).groupby(patient[by_time]).ffill().groupby(patient[by_time]).bfill().fillna(0)
+    offset[by_time] = (
+        pd.Series(offset[by_time])
+        .groupby(patient[by_time])
+        .ffill()
+        .groupby(patient[by_time])
+        .bfill()
+        .fillna(0)
+    )
     origins = local[first] // 24 * 24
     time = np.round(local - origins[patient] - (offset - offset[first][patient]), 7)
     planned = dosed & (_optional(table, "planned", flag=True) == 1)
     columns, none = {"time": when, "amount": column, "value": column}, np.zeros(len(table), int)
-    return Rows(columns, time, amount, planned, sampled, value, below, bled, 0.0 * none, 0.0 * none, none, none, origins)
+    return Rows(
+        columns,
+        time,
+        amount,
+        planned,
+        sampled,
+        value,
+        below,
+        bled,
+        0.0 * none,
+        0.0 * none,
+        none,
+        none,
+        origins,
+    )

@@ -15,13 +15,20 @@ def after_last_dose(population: Population, record: Record) -> Float[np.ndarray,
         return np.zeros(len(samples.time))
     # Complex numbers sort by their real part and then their imaginary one.
     last = np.searchsorted(doses.time + 1j * doses.order, samples.time + 1j * samples.order) - 1
-    kinetics, hours = population.typical_for(record.design).kinetics, np.maximum(samples.time - doses.time[last], 0)
+    kinetics, hours = (
+        population.typical_for(record.design).kinetics,
+        np.maximum(samples.time - doses.time[last], 0),
+    )
     peak = kinetics.f * doses.amount[last] / kinetics.v1 * (hours >= doses.duration[last])
     return (last >= 0) * (peak * np.exp(-kinetics.cl / kinetics.v1 * hours) + 1e-9)
 
 
 def check(
-    table: Table, columns: dict[str, str], population: Population, records: list[Record], expected: list[np.ndarray]
+    table: Table,
+    columns: dict[str, str],
+    population: Population,
+    records: list[Record],
+    expected: list[np.ndarray],
 ) -> None:
     per_ml, per_litre, per_kg, in_days = np.zeros((4, len(table)), bool)
     ratios = np.full(len(table), np.nan)
@@ -41,7 +48,12 @@ def check(
     if known.sum() >= 3 and np.median(ratios[known]) < 0.03:
         per_ml |= known
     for key, bad, problem, remedy in (
-        ("time", in_days, "puts doses under 8 hours apart, which suggests days", "Give TIME and II in hours."),
+        (
+            "time",
+            in_days,
+            "puts doses under 8 hours apart, which suggests days",
+            "Give TIME and II in hours.",
+        ),
         ("amount", per_kg, "has doses so small that they suggest IU/kg", "Give the whole dose in IU."),
         ("value", per_ml, "has activities so low that they suggest IU/mL", "Give IU/dL: multiply by 100."),
         ("value", per_litre, "has activities so high that they suggest IU/L", "Give IU/dL."),

@@ -16,9 +16,11 @@ _GREY, _BLUE, *_ = OKABE_ITO
 def verdict(fit: PopulationFit) -> str:
     summary, found = fit.summary, fit.summary["diagnostics"]
     return (
-        f"{summary['patients']:,} patients, {summary['samples']:,} samples and {summary['bleeds']:,} bleeds in "
+        f"{summary['patients']:,} patients, {summary['samples']:,} samples and "
+        f"{summary['bleeds']:,} bleeds in "
         f"{summary['days']:,.0f} days. The sampler {'converged' if fit.converged else 'did not converge'}: "
-        f"{found['draws']:,} draws, R-hat at most {found['max_rhat'] or np.inf:.3f}, effective sample size at "
+        f"{found['draws']:,} draws, R-hat at most {found['max_rhat'] or np.inf:.3f}, effective "
+        "sample size at "
         f"least {found['min_ess']:,.0f}, {found['divergences']} divergences."
     )
 
@@ -27,15 +29,33 @@ def parameters(fit: PopulationFit) -> TextTable:
     rows = []
     for name, one in fit.summary["parameters"].items():
         places = decimals(one["sd"])
-        prior, median, lower, upper = (f"{one[key]:z.{places}f}" for key in ("prior", "median", "lower", "upper"))
-        rows.append([name, prior, median, f"{lower} to {upper}", f"{one['rhat'] or np.inf:.3f}", f"{one['ess'] or 0:,.0f}"])
+        prior, median, lower, upper = (
+            f"{one[key]:z.{places}f}" for key in ("prior", "median", "lower", "upper")
+        )
+        rows.append(
+            [
+                name,
+                prior,
+                median,
+                f"{lower} to {upper}",
+                f"{one['rhat'] or np.inf:.3f}",
+                f"{one['ess'] or 0:,.0f}",
+            ]
+        )
     header = ["Parameter", "Prior centre", "Median", "95% interval", "R-hat", "Effective size"]
-    note = "Clearances are in dL/h, volumes in dL, activities in IU/dL and hazards per year. omega2 is a variance of logs."
+    note = (
+        "Clearances are in dL/h, volumes in dL, activities in IU/dL and hazards per year. omega2 is a "
+        "variance of logs."
+    )
     return TextTable("Parameters", header, rows, note)
 
 
 def _positive(fit: PopulationFit) -> list[str]:
-    return [name for name, x in fit.draws.items() if "correlation" not in name and (x * fit.summary["parameters"][name]["prior"] > 0).all()]
+    return [
+        name
+        for name, x in fit.draws.items()
+        if "correlation" not in name and (x * fit.summary["parameters"][name]["prior"] > 0).all()
+    ]
 
 
 @plot(lambda fit: row_layout(_positive(fit), 0.22, [""]))
@@ -58,9 +78,22 @@ def goodness_of_fit(fit: PopulationFit, ax: Axes, *, prediction: str = "individu
     samples = fit.samples.iloc[spread(len(fit.samples), 1500)]
     for below, colour in ((False, _GREY), (True, _BLUE)):
         chosen = samples[samples["below"] == below]
-        ax.plot(chosen[prediction].clip(lower=0.1), chosen["value"].clip(lower=0.1), "v" if below else "o", ms=3, mew=0, alpha=0.6, color=colour)
-    ax.plot(*[[0.1, ax.dataLim.max.max()]] * 2, "--", color="black", linewidth=0.6)
-    ax.set(xscale="log", yscale="log", xlabel=f"{prediction.capitalize()} prediction (IU/dL)", ylabel="Sample (IU/dL)")
+        ax.plot(
+            chosen[prediction].clip(lower=0.1),
+            chosen["value"].clip(lower=0.1),
+            "v" if below else "o",
+            ms=3,
+            mew=0,
+            alpha=0.6,
+            color=colour,
+        )
+    ax.plot(*[[0.1, max(ax.dataLim.max)]] * 2, "--", color="black", linewidth=0.6)
+    ax.set(
+        xscale="log",
+        yscale="log",
+        xlabel=f"{prediction.capitalize()} prediction (IU/dL)",
+        ylabel="Sample (IU/dL)",
+    )
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter("{x:g}")
     ax.minorticks_off()

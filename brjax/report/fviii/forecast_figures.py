@@ -17,7 +17,9 @@ Panel = tuple[Plot, str | None, dict[str, object]]
 """A plot, its title and its options."""
 
 
-def _laid_out(result: Forecast, rows: Sequence[Sequence[Panel]], height: float, *, alike: bool = True) -> Figure:
+def _laid_out(
+    result: Forecast, rows: Sequence[Sequence[Panel]], height: float, *, alike: bool = True
+) -> Figure:
     """Panels that are `alike` are labelled at the grid's edges only."""
     figure, axes = grid(result.scenarios, len(rows), len(rows[0]), height)
     figure.subplots_adjust(left=0.08)
@@ -28,7 +30,9 @@ def _laid_out(result: Forecast, rows: Sequence[Sequence[Panel]], height: float, 
         ax.set_title(title or ax.get_title(), y=1.03)  # a stated height spares matplotlib a search for one
         place = ax.get_subplotspec()
         if alike and place:
-            ax.set(xlabel=ax.get_xlabel() * place.is_last_row(), ylabel=ax.get_ylabel() * place.is_first_col())
+            ax.set(
+                xlabel=ax.get_xlabel() * place.is_last_row(), ylabel=ax.get_ylabel() * place.is_first_col()
+            )
     return figure
 
 
@@ -44,9 +48,13 @@ def _paper_scenarios(result: Forecast) -> list[str]:
 
 def eta_paths(result: Forecast) -> Figure:
     etas = [result.population.etas[0], *(["haz"] if result.population.hazard else [])]
-    rows = [[(plots.eta_paths, name, {"eta": eta, "scenario": name}) for name in _paper_scenarios(result)] for eta in etas]
+    rows = [
+        [(plots.eta_paths, name, {"eta": eta, "scenario": name}) for name in _paper_scenarios(result)]
+        for eta in etas
+    ]
     figure = _laid_out(result, rows, 1.9)  # type: ignore[arg-type]
-    for row in np.reshape(figure.axes, (len(etas), -1)):  # type: ignore[arg-type]
+    for first in range(0, len(figure.axes), len(rows[0])):
+        row = figure.axes[first : first + len(rows[0])]
         reach = 1.05 * max(0.1, *(np.abs(ax.dataLim.intervaly).max() for ax in row))
         for ax in row:
             ax.set_ylim(-reach, reach)
@@ -57,9 +65,15 @@ def timelines(result: Forecast) -> Figure:
     """A cohort's first weeks, as in the paper; a few patients' latest ones."""
     patients, latest = result.patients, len(result.patients) <= 3
     early = [np.sum(one.bleeds.time < one.begin + plots.WEEKS_SHOWN * 168) for one in patients.records]
-    chosen = range(len(patients)) if latest else dict.fromkeys(np.abs(np.subtract(early, n)).argmin() for n in (0, 1, 5))
+    chosen = (
+        range(len(patients))
+        if latest
+        else dict.fromkeys(np.abs(np.subtract(early, n)).argmin() for n in (0, 1, 5))
+    )
     options = [{"patient": patients.ids[k], "latest": latest} for k in chosen]
-    rows = [[(plots.activity, f"Patient {short(str(one['patient']), 30)}", one) for one in options]]
+    rows: list[list[Panel]] = [
+        [(plots.activity, f"Patient {short(str(one['patient']), 30)}", one) for one in options]
+    ]
     rows += [[(plots.daily_risk, None, one) for one in options]] if result.population.hazard else []
     return _laid_out(result, rows, 1.9)
 
@@ -68,7 +82,9 @@ def separation(result: Forecast) -> Figure:
     def panel(group: str, name: str) -> Panel:
         return plots.separation, f"{GROUPS[group]}, {name}", {"group": group, "scenario": name}
 
-    return _laid_out(result, [[panel(group, name) for name in _paper_scenarios(result)] for group in groups(result)], 1.7)
+    return _laid_out(
+        result, [[panel(group, name) for name in _paper_scenarios(result)] for group in groups(result)], 1.7
+    )
 
 
 def _by_group(result: Forecast, pair: tuple[Plot, Plot]) -> Figure:
@@ -85,5 +101,8 @@ def agreement(result: Forecast) -> Figure:
 
 
 def prediction_errors(result: Forecast) -> Figure:
-    rows = [[(plots.prediction_error, None, {"group": group, "risk": risk}) for risk in RISKS] for group in groups(result)]
+    rows = [
+        [(plots.prediction_error, None, {"group": group, "risk": risk}) for risk in RISKS]
+        for group in groups(result)
+    ]
     return _laid_out(result, rows, 1.8)  # type: ignore[arg-type]

@@ -21,7 +21,9 @@ def colour(result: Forecast, scenario: str | None) -> str:
 
 
 @panel
-def eta_paths(result: Forecast, ax: Axes, *, eta: str = "haz", scenario: str | None = None, most: int = 40) -> None:
+def eta_paths(
+    result: Forecast, ax: Axes, *, eta: str = "haz", scenario: str | None = None, most: int = 40
+) -> None:
     """Figure 1: how up to `most` patients' estimates move from day to day."""
     lines = []
     for k in spread(len(result.patients), most):
@@ -40,13 +42,23 @@ def _shown(result: Forecast, patient: object, ax: Axes, weeks: float, latest: bo
     first = max(record.begin, last - weeks * WEEK) if latest else record.begin
     last = min(last, first + weeks * WEEK)
     bleeds = record.bleeds.time[(first <= record.bleeds.time) & (record.bleeds.time <= last)] / DAY
-    ax.plot(bleeds, np.ones(len(bleeds)), "v", color="black", transform=ax.get_xaxis_transform(), clip_on=False, ms=5)
+    ax.plot(
+        bleeds,
+        np.ones(len(bleeds)),
+        "v",
+        color="black",
+        transform=ax.get_xaxis_transform(),
+        clip_on=False,
+        ms=5,
+    )
     ax.set(xlim=(first / DAY, last / DAY), xlabel="Day")
     return first, last
 
 
 @panel
-def activity(result: Forecast, ax: Axes, *, patient: object, weeks: float = WEEKS_SHOWN, latest: bool = False) -> None:
+def activity(
+    result: Forecast, ax: Axes, *, patient: object, weeks: float = WEEKS_SHOWN, latest: bool = False
+) -> None:
     """Figure 2, above: a patient's activity at their last etas, their samples and their bleeds."""
     first, last = _shown(result, patient, ax, weeks, latest)
     doses, samples, *_ = result.patients.records[result.patients.position(patient)]
@@ -55,13 +67,21 @@ def activity(result: Forecast, ax: Axes, *, patient: object, weeks: float = WEEK
     ax.plot(times / DAY, result.activity(patient, times), color=colour(result, None), linewidth=0.7)
     for below, face in ((False, "black"), (True, "white")):
         chosen = (samples.below == below) & (first <= samples.time) & (samples.time <= last)
-        ax.plot(samples.time[chosen] / DAY, samples.value[chosen], "o", ms=4, mfc=face, mec="black", clip_on=False)
+        ax.plot(
+            samples.time[chosen] / DAY, samples.value[chosen], "o", ms=4, mfc=face, mec="black", clip_on=False
+        )
     ax.set(ylabel="Activity (IU/dL)", ylim=(0, None))
 
 
 @panel
 def daily_risk(
-    result: Forecast, ax: Axes, *, patient: object, kind: str = "p_bleed", weeks: float = WEEKS_SHOWN, latest: bool = False
+    result: Forecast,
+    ax: Axes,
+    *,
+    patient: object,
+    kind: str = "p_bleed",
+    weeks: float = WEEKS_SHOWN,
+    latest: bool = False,
 ) -> None:
     """Figure 2, below: a patient's forecasts in each scenario, and their bleeds."""
     first, last = _shown(result, patient, ax, weeks, latest)
@@ -69,7 +89,9 @@ def daily_risk(
         rows = result.of(patient, scenario)
         rows = rows[rows["start"].between(first, last - DAY)]
         edges = np.append(rows["start"], last) / DAY
-        ax.stairs(rows[kind], edges, baseline=None, color=colour(result, scenario), linewidth=0.9, label=scenario)
+        ax.stairs(
+            rows[kind], edges, baseline=None, color=colour(result, scenario), linewidth=0.9, label=scenario
+        )
     ax.set(ylabel="Chance of a bleed", ylim=(0, None))
     ax.yaxis.set_major_formatter(percent)
 
@@ -82,9 +104,23 @@ def separation(
     sketch, across = result.sketches[group, scenario or result.scenarios[-1], kind], ax.get_xaxis_transform()
     bars = np.repeat(sketch.bleed_places, 3), np.tile([0, 1, np.nan], len(sketch.bleed_places))
     ax.plot(*bars, color=colour(result, scenario), linewidth=0.4, alpha=0.8, transform=across)
-    ax.vlines(np.quantile(sketch.bleed_places, [0.25, 0.5]), 0, 1, "black", "dashed", linewidth=0.9, transform=across)
+    ax.vlines(
+        np.quantile(sketch.bleed_places, [0.25, 0.5]),
+        0,
+        1,
+        "black",
+        "dashed",
+        linewidth=0.9,
+        transform=across,
+    )
     ax.plot(np.linspace(0, 1, len(sketch.ascending)), sketch.ascending, color="black", linewidth=1.2)
-    ax.set(xlim=(0, 1), ylim=(0, None), xticks=[], xlabel="Days, by ascending forecast", ylabel="Chance of a bleed")
+    ax.set(
+        xlim=(0, 1),
+        ylim=(0, None),
+        xticks=[],
+        xlabel="Days, by ascending forecast",
+        ylabel="Chance of a bleed",
+    )
     ax.yaxis.set_major_formatter(percent)
 
 
@@ -105,7 +141,13 @@ def precision_recall(result: Forecast, ax: Axes, *, group: str = "everyone", kin
     """The dashed line is a random forecast's precision."""
     sketches = {scenario: result.sketches[group, scenario, kind] for scenario in result.scenarios}
     for scenario, sketch in sketches.items():
-        ax.plot(sketch.sensitivity, sketch.precision, color=colour(result, scenario), linewidth=1.1, label=scenario)
+        ax.plot(
+            sketch.sensitivity,
+            sketch.precision,
+            color=colour(result, scenario),
+            linewidth=1.1,
+            label=scenario,
+        )
     ax.axhline(sketch.precision[-1], linestyle="--", color="black", linewidth=0.6)
     top = max(one.precision[one.sensitivity > 0.05].max() for one in sketches.values())
     ax.set(xlabel="Sensitivity", ylabel="Precision", xlim=(0, 1), ylim=(0, min(1, 1.3 * top)))
@@ -119,7 +161,16 @@ def calibration(result: Forecast, ax: Axes, *, group: str = "everyone", kind: st
         keys = ("days", "forecast", "observed", "standard_error")
         days, *totals = np.array([[row[key] for key in keys] for row in kinds[kind]["calibration"]], float).T
         forecast, observed, error = (total / days for total in totals)
-        ax.errorbar(forecast, observed, 2 * error, fmt="o", ms=3, linewidth=0.7, color=colour(result, scenario), label=scenario)
+        ax.errorbar(
+            forecast,
+            observed,
+            2 * error,
+            fmt="o",
+            ms=3,
+            linewidth=0.7,
+            color=colour(result, scenario),
+            label=scenario,
+        )
     _diagonal(ax, "Forecast", "Observed", 0.01)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(percent)
@@ -130,7 +181,9 @@ def counts(result: Forecast, ax: Axes, *, group: str = "everyone", kind: str = "
     """Each patient's forecast days with a bleed against their observed ones."""
     for scenario in result.scenarios:
         observed, forecast = result.sketches[group, scenario, kind].counts
-        ax.plot(observed, forecast, "o", ms=2.5, mew=0, alpha=0.6, color=colour(result, scenario), label=scenario)
+        ax.plot(
+            observed, forecast, "o", ms=2.5, mew=0, alpha=0.6, color=colour(result, scenario), label=scenario
+        )
     _diagonal(ax, "Observed days with a bleed", "Forecast days with a bleed", 1)
 
 
@@ -156,7 +209,9 @@ def prediction_error(
     if all(errors):
         low, q1, median, q3, high = np.transpose([one["percentiles"] for one in errors])
         for lower, upper in ((low, high), (q1, q3)):
-            ax.fill_between(list(windows), lower, upper, color=colour(result, "bleed"), alpha=0.2, linewidth=0)
+            ax.fill_between(
+                list(windows), lower, upper, color=colour(result, "bleed"), alpha=0.2, linewidth=0
+            )
         ax.plot(list(windows), median, "o-", ms=3, color=colour(result, "bleed"))
     ax.axhline(0, color="black", linewidth=0.6)
     title = f"{GROUPS[group]}, {risk} risk (n = {errors[0]['patients'] if errors[0] else 0:,})"

@@ -20,12 +20,16 @@ def _with_interval(one: dict[str, Any] | None, method: str, form: str = ".2f", g
     if not one:
         return "-"
     limits = one[method]
-    return _number(one["value"], form) + (f"{gap}({' to '.join(_number(x, form) for x in limits)})" if limits else "")
+    return _number(one["value"], form) + (
+        f"{gap}({' to '.join(_number(x, form) for x in limits)})" if limits else ""
+    )
 
 
 def verdict(result: Forecast) -> str:
     summary, best = result.summary, result.scenarios[-1]
-    size = f"{summary['patients']:,} patient{'s' * (summary['patients'] > 1)}, {summary['patient_days']:,} days."
+    size = (
+        f"{summary['patients']:,} patient{'s' * (summary['patients'] > 1)}, {summary['patient_days']:,} days."
+    )
     if not result.population.hazard:
         return f"{size} The model has no hazard, so there are estimates of the kinetics alone."
     if summary["patients"] == 1:
@@ -34,23 +38,41 @@ def verdict(result: Forecast) -> str:
     if not (everyone := summary["evaluation"].get("everyone")):
         return size
     found = everyone["scenarios"][best]["p_bleed"]
-    text = f"{size} Scenario {best} forecast {found['forecast_days']:,.0f} days with a bleed; there were {everyone['days_with_bleed']:,}."
-    return text + (f" Its area under the ROC curve is {_with_interval(found['auc'], 'by_patient', gap=' ')}." if found["auc"] else "")
+    text = (
+        f"{size} Scenario {best} forecast {found['forecast_days']:,.0f} days with a bleed; there were "
+        f"{everyone['days_with_bleed']:,}."
+    )
+    return text + (
+        f" Its area under the ROC curve is {_with_interval(found['auc'], 'by_patient', gap=' ')}."
+        if found["auc"]
+        else ""
+    )
 
 
 def latest(result: Forecast) -> TextTable:
     estimates, forecasting = result.estimates, result.population.hazard is not None
-    rows = estimates[estimates["scenario"] == result.scenarios[-1]].sort_values("p_bleed", ascending=False, kind="stable")
+    rows = estimates[estimates["scenario"] == result.scenarios[-1]].sort_values(
+        "p_bleed", ascending=False, kind="stable"
+    )
     cells = []
     for row in rows.head(_MOST_PATIENTS).itertuples():
         record, day = result.patients.records[result.patients.position(row.id)], result.of(row.id).iloc[-1]
-        cells.append([row.id, str(len(record.samples.time)), f"{row.cl:.2f}", f"{row.v1:.1f}", f"{row.half_life:.1f}"])
+        cells.append(
+            [row.id, str(len(record.samples.time)), f"{row.cl:.2f}", f"{row.v1:.1f}", f"{row.half_life:.1f}"]
+        )
         if forecasting:
-            cells[-1] += [str(len(record.bleeds.time)), f"{day['assumed_iu']:,.0f} IU, {day['doses']}", f"{row.p_bleed:.1%}"]
+            cells[-1] += [
+                str(len(record.bleeds.time)),
+                f"{day['assumed_iu']:,.0f} IU, {day['doses']}",
+                f"{row.p_bleed:.1%}",
+            ]
     header = ["Patient", "Samples", "Clearance (dL/h)", "V1 (dL)", "Half-life (h)"]
     header += ["Bleeds", "Doses assumed", "Chance of a bleed"] * forecasting
     which = "The patients at highest risk" if forecasting else "The first patients"
-    note = f"{which}; estimates.csv has them all. " * (len(rows) > _MOST_PATIENTS) + f"Scenario {result.scenarios[-1]}."
+    note = (
+        f"{which}; estimates.csv has them all. " * (len(rows) > _MOST_PATIENTS)
+        + f"Scenario {result.scenarios[-1]}."
+    )
     return TextTable("The day after follow-up" if forecasting else "Latest estimates", header, cells, note)
 
 
@@ -58,9 +80,14 @@ def alerts(result: Forecast) -> TextTable:
     alert = result.summary["alert"]
     found = alert["patients"]
     rows = [[one["id"], str(one["days_above"]), f"{one['p_bleed']:.1%}"] for one in found[:50]]
-    note = f"{len(found):,} patients' forecasts have been above {alert['threshold']:.2%} for {alert['days']} days or more."
+    note = (
+        f"{len(found):,} patients' forecasts have been above {alert['threshold']:.2%} for "
+        f"{alert['days']} days or more."
+    )
     note += " summary.json lists them all." * (len(found) > len(rows))
-    return TextTable("Alerts", ["Patient", "Days above", "Latest chance of a bleed"], rows or [["None", "", ""]], note)
+    return TextTable(
+        "Alerts", ["Patient", "Days above", "Latest chance of a bleed"], rows or [["None", "", ""]], note
+    )
 
 
 def _each(result: Forecast, kind: str) -> list[tuple[list[str], dict[str, Any], dict[str, Any]]]:
@@ -103,7 +130,8 @@ def thresholds(result: Forecast, kind: str) -> TextTable:
     ]
     header = ["Age", "Scenario", "ROC area", "Youden's threshold", "Sensitivity", "Specificity", "J"]
     note = (
-        "95% intervals are from the paper's stratified bootstrap of days. A patient's days are not independent, "
+        "95% intervals are from the paper's stratified bootstrap of days. A patient's days are not "
+        "independent, "
         "so they are too narrow; summary.json also has them by patient."
     )
     return TextTable(_NAMES[kind], header, rows, note, 2)
@@ -111,8 +139,16 @@ def thresholds(result: Forecast, kind: str) -> TextTable:
 
 def differences(result: Forecast) -> TextTable:
     found = result.summary["evaluation"]["everyone"]["auc_differences"]
-    rows = [[pair, *(_with_interval(kinds[kind], "by_patient", "z.3f", " ") for kind in KINDS)] for pair, kinds in found.items()]
-    return TextTable("Differences in ROC area", ["Scenarios", *_NAMES.values()], rows, "Everyone, paired, with 95% intervals by patient.")
+    rows = [
+        [pair, *(_with_interval(kinds[kind], "by_patient", "z.3f", " ") for kind in KINDS)]
+        for pair, kinds in found.items()
+    ]
+    return TextTable(
+        "Differences in ROC area",
+        ["Scenarios", *_NAMES.values()],
+        rows,
+        "Everyone, paired, with 95% intervals by patient.",
+    )
 
 
 def windows(result: Forecast) -> TextTable:
@@ -122,7 +158,11 @@ def windows(result: Forecast) -> TextTable:
         for group, by_window in found.items()
         for kind in KINDS
     ]
-    header = ["Age", "Forecast", *(f"{days} days" if days.isdigit() else "Whole record" for days in found["everyone"])]
+    header = [
+        "Age",
+        "Forecast",
+        *(f"{days} days" if days.isdigit() else "Whole record" for days in found["everyone"]),
+    ]
     return TextTable("ROC area by look-back window", header, rows, "Scenario bleed.", 2)
 
 
@@ -132,7 +172,9 @@ def beside_the_paper(result: Forecast) -> TextTable:
         ours = result.summary["evaluation"][group]
         for name, theirs in paper["scenarios"].items():
             one = ours["scenarios"][name]["p_bleed_map"]
-            area = _with_interval({"value": theirs["auc"], "interval": theirs["auc_interval"]}, "interval", gap=" ")
+            area = _with_interval(
+                {"value": theirs["auc"], "interval": theirs["auc_interval"]}, "interval", gap=" "
+            )
             forms = {"threshold": ".2%", "sensitivity": ".2f", "specificity": ".2f"}
             rows += [
                 [f"{GROUPS[group]}, {name}", "Simulated", _with_interval(one["auc"], "stratified", gap=" ")]
@@ -142,9 +184,19 @@ def beside_the_paper(result: Forecast) -> TextTable:
                 + [format(theirs[key], form) for key, form in forms.items()]
                 + [f"{theirs['pr_auc']:.3f}", f"{paper['bleeds']} / {theirs['forecast_days']}"],
             ]
-    header = ["", "Cohort", "ROC area", "Threshold", "Sensitivity", "Specificity", "PR area", "Bleeds / forecast"]
+    header = [
+        "",
+        "Cohort",
+        "ROC area",
+        "Threshold",
+        "Sensitivity",
+        "Specificity",
+        "PR area",
+        "Bleeds / forecast",
+    ]
     note = (
-        "Both by the paper's retrospective method. The paper is Abrantes et al. (2019), on the LEOPOLD trials, whose "
+        "Both by the paper's retrospective method. The paper is Abrantes et al. (2019), on the "
+        "LEOPOLD trials, whose "
         "data are not public. A cohort simulated from its model is expected to resemble it, not to match it."
     )
     return TextTable("Beside the paper", header, rows, note, 2)

@@ -19,4 +19,10 @@ def forecast_page(result: Forecast) -> str:
 
 
 def fit_page(fit: PopulationFit) -> str:
-    return render("fit_pk.html", title="Factor VIII population model", provenance=fit.summary["provenance"], fit=fit, parts=fit_parts)
+    return render(
+        "fit_pk.html",
+        title="Factor VIII population model",
+        provenance=fit.summary["provenance"],
+        fit=fit,
+        parts=fit_parts,
+    )

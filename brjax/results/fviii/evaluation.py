@@ -48,7 +48,9 @@ def _limits(replicates: np.ndarray) -> list[float] | None:
 class Outcomes:
     """Days, whether each had a bleed, and whose it is. Intervals are central 95% percentile intervals."""
 
-    def __init__(self, bled: Bool[np.ndarray, " day"], patient: Int[np.ndarray, " day"], seed: int = 0) -> None:
+    def __init__(
+        self, bled: Bool[np.ndarray, " day"], patient: Int[np.ndarray, " day"], seed: int = 0
+    ) -> None:
         present, self.patient = np.unique(patient, return_inverse=True)
         self.bled, self.patients, self.seed = bled, len(present), seed
         self.both = bled.any() and not bled.all()
@@ -70,7 +72,7 @@ class Outcomes:
         if self.patients < 2:
             return None
         above, below = (self._totals(x) @ self._resampled for x in (numerator, denominator))
-        return _limits(above / below)
+        return _limits(above / np.where(below, below, np.nan))
 
     def evaluate(self, forecast: Float[np.ndarray, " day"]) -> Evaluated:
         squares, rate = (forecast - self.bled) ** 2, self.bled.mean()
@@ -80,33 +82,48 @@ class Outcomes:
                 "value": self.bled.sum() / forecast.sum(),
                 "by_patient": self._by_patient(self.bled, forecast),
             },
-            "brier": {"value": squares.mean(), "by_patient": self._by_patient(squares, np.ones(len(squares)))},
+            "brier": {
+                "value": squares.mean(),
+                "by_patient": self._by_patient(squares, np.ones(len(squares))),
+            },
             "brier_of_base_rate": rate * (1 - rate),
             "calibration": self.calibration(forecast),
         }
         if not self.both:
-            return Evaluated(summary | dict.fromkeys(("auc", "threshold", "sensitivity", "specificity", "youden_j", "pr_auc")))
+            return Evaluated(
+                summary
+                | dict.fromkeys(("auc", "threshold", "sensitivity", "specificity", "youden_j", "pr_auc"))
+            )
         curve = Curve.of(self.bled, forecast)
         cuts = curve.corners(_MOST_CUTS)
         coarse = Curve(*(x[cuts] for x in curve))
         # Thinning the curve moves its area a little, and every replicate's with it.
         bias = coarse.area() - curve.area()
         statistics = {"value": _statistics(curve, curve.thresholds, 0)}
-        for name, replicates in (("stratified", self._stratified(coarse)), ("by_patient", self._clustered(coarse, forecast))):
+        for name, replicates in (
+            ("stratified", self._stratified(coarse)),
+            ("by_patient", self._clustered(coarse, forecast)),
+        ):
             statistics[name] = _statistics(replicates, curve.thresholds[cuts], bias)
         for key, value in statistics.pop("value").items():
-            summary[key] = {"value": value} | {name: _limits(found[key]) for name, found in statistics.items()}
+            summary[key] = {"value": value} | {
+                name: _limits(found[key]) for name, found in statistics.items()
+            }
         placements = curve.placements(self.bled, forecast)
         summary["auc"]["delong_variance"] = delong_variance(placements)
         summary["pr_auc"] = curve.precision_recall_area()
-        return Evaluated(summary, self._sketch(curve, cuts, forecast), statistics["by_patient"]["auc"], placements)
+        return Evaluated(
+            summary, self._sketch(curve, cuts, forecast), statistics["by_patient"]["auc"], placements
+        )
 
     def _sketch(self, curve: Curve, cuts: np.ndarray, forecast: np.ndarray) -> Sketch:
         ascending, bleeds = np.sort(forecast), np.sort(forecast[self.bled])
         places = np.searchsorted(ascending, bleeds[spread(len(bleeds), 300)]) / len(forecast)
         counts = np.stack([np.bincount(self.patient, x) for x in (self.bled, forecast)])
         along = (x[cuts] for x in (curve.sensitivity, curve.specificity, curve.precision))
-        return Sketch(*along, ascending[spread(len(forecast), 201)], places, counts[:, spread(self.patients, 200)])  # type: ignore[call-arg]
+        return Sketch(
+            *along, ascending[spread(len(forecast), 201)], places, counts[:, spread(self.patients, 200)]
+        )  # type: ignore[call-arg]
 
     def _stratified(self, curve: Curve) -> Curve:
         """The paper's: days with and without a bleed are resampled apart, as if independent."""

@@ -34,4 +34,7 @@ class PopulationFit:
         return pd.DataFrame.from_dict(self.summary["parameters"], orient="index").rename_axis("parameter")
 
     def __repr__(self) -> str:
-        return f"PopulationFit({self.summary['patients']:,} patients, converged={self.converged})\n{self.parameters}"
+        return (
+            f"PopulationFit({self.summary['patients']:,} patients, "
+            f"converged={self.converged})\n{self.parameters}"
+        )

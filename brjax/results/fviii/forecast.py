@@ -40,11 +40,15 @@ class Forecast:
 
     @cached_property
     def _edges(self) -> np.ndarray:
-        return np.cumsum([0, *np.repeat([day_count(one) for one in self.patients.records], len(self.scenarios))])
+        return np.cumsum(
+            [0, *np.repeat([day_count(one) for one in self.patients.records], len(self.scenarios))]
+        )
 
     def of(self, patient: object, scenario: str | None = None) -> pd.DataFrame:
         """One patient's rows of `forecasts`. The scenario is by default the last, the best informed."""
-        k = self.patients.position(patient) * len(self.scenarios) + self.scenarios.index(scenario or self.scenarios[-1])
+        k = self.patients.position(patient) * len(self.scenarios) + self.scenarios.index(
+            scenario or self.scenarios[-1]
+        )
         return self.forecasts.iloc[self._edges[k] : self._edges[k + 1]]
 
     def activity(self, patient: object, times: np.ndarray, scenario: str | None = None) -> np.ndarray:
@@ -61,4 +65,7 @@ class Forecast:
         return found[found["days_above"] >= days].sort_values("p_bleed", ascending=False).reset_index()
 
     def __repr__(self) -> str:
-        return f"Forecast({len(self.patients):,} patients, scenarios {', '.join(self.scenarios)})\n{self.estimates}"
+        return (
+            f"Forecast({len(self.patients):,} patients, scenarios "
+            f"{', '.join(self.scenarios)})\n{self.estimates}"
+        )

@@ -33,23 +33,31 @@ class Study:
     """Only days that were followed to their end count."""
 
     def __init__(self, days: Sequence[Days], age: pd.Series, seed: int) -> None:
-        self.complete, bleeds = (np.concatenate([getattr(one, key) for one in days]) for key in ("complete", "bleeds"))
+        self.complete, bleeds = (
+            np.concatenate([getattr(one, key) for one in days]) for key in ("complete", "bleeds")
+        )
         self.patient = np.repeat(np.arange(len(days)), [len(one.start) for one in days])
         self.bled, self.seed = bleeds > 0, seed
         self.bleeds = np.bincount(self.patient, bleeds * self.complete)
         self.followed = np.bincount(self.patient, self.complete) > 0
-        self.groups = {name: x & self.followed for name, x in _age_groups(age).items() if (x & self.followed).any()}
+        self.groups = {
+            name: x & self.followed for name, x in _age_groups(age).items() if (x & self.followed).any()
+        }
         self.risk = (self.bleeds > 0).astype(int) + (self.bleeds >= np.where(age < 12, 3, 5))
 
     def _days(self, group: str) -> Bool[np.ndarray, " day"]:
         return self.complete & self.groups[group][self.patient]
 
     def evaluation(self, chances: Mapping[str, Chances]) -> tuple[dict[str, Any], Sketches]:
-        found, sketches = {}, {}
+        found, sketches = {}, Sketches()
         for group, members in self.groups.items():
             days = self._days(group)
             outcomes = Outcomes(self.bled[days], self.patient[days], self.seed)
-            forecasts = {(name, kind): x[days] for name, both in chances.items() for kind, x in zip(KINDS, both, strict=True)}
+            forecasts = {
+                (name, kind): x[days]
+                for name, both in chances.items()
+                for kind, x in zip(KINDS, both, strict=True)
+            }
             results = dict(zip(forecasts, in_threads(outcomes.evaluate, forecasts.values()), strict=True))
             sketches |= {(group, *key): one.sketch for key, one in results.items() if one.sketch}
             found[group] = {
@@ -57,7 +65,9 @@ class Study:
                 "days": days.sum(),
                 "days_with_bleed": outcomes.bled.sum(),
                 "bleeds": int(self.bleeds[members].sum()),
-                "scenarios": {name: {kind: results[name, kind].summary for kind in KINDS} for name in chances},
+                "scenarios": {
+                    name: {kind: results[name, kind].summary for kind in KINDS} for name in chances
+                },
                 "auc_differences": {
                     f"{b} - {a}": {kind: compare(results[b, kind], results[a, kind]) for kind in KINDS}
                     for a, b in combinations(chances, 2)

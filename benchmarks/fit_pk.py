@@ -1,0 +1,26 @@
+"""`fit-pk` on a simulated cohort of the paper's size: its time, and its distance from the truth."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import brjax
+from benchmarks import commands
+
+
+def run() -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        brjax.simulate("leopold", out=folder)
+        measured = commands._measure(
+            folder, "fit-pk", f"{folder}/events.csv", "--model", "abrantes_2020", "--out", f"{folder}/fit"
+        )
+        summary = json.loads(Path(folder, "fit", "summary.json").read_text(encoding="utf-8"))
+    # The priors are centred on the truth here; the tests recover it from a start that is far from it.
+    scores = [abs(one["mean"] - one["prior"]) / one["sd"] for one in summary["parameters"].values()]
+    covered = sum(one["lower"] <= one["prior"] <= one["upper"] for one in summary["parameters"].values())
+    return (
+        measured
+        | summary["diagnostics"]
+        | {"parameters": len(scores), "covered": covered, "largest_error_in_sds": max(scores)}
+    )
