@@ -9,7 +9,7 @@ import typer
 import brjax
 from brjax.cli import terminal
 from brjax.cli.terminal import Folder
-from brjax.errors import InputError
+from brjax.errors import InputError, listing
 
 if TYPE_CHECKING:
     from brjax.results.fviii.forecast import Forecast
@@ -110,3 +110,33 @@ def fit_pk(
     conclusion = f"{verdict(fit)}\nModel: {out / 'model.toml'}\nReport: {out / 'report.html'}"
     terminal.print_tables(fit.model["name"], None, [parameters(fit)], conclusion)
     terminal.finish(fit.warnings, converged=fit.converged)
+
+
+@app.command()
+def dose(
+    events: Events,
+    model: Model,
+    out: Folder,
+    plan: Annotated[
+        Path | None, typer.Option(help="A TOML file of vials, schedules, target, ranges and weights.")
+    ] = None,
+    patient: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Only this patient; repeatable.")
+    ] = None,
+) -> None:
+    """Rank each haemophilia A patient's prophylaxis regimens. Research software, not a medical device."""
+    with terminal.running() as progress:
+        result = brjax.dose(events, model, plan, patients=patient, out=out, progress=progress)
+    from brjax.report.fviii import dosing_tables as tables
+
+    first, *others = result.advice.values()
+    lines = [] if others else [tables.verdict(first), tables.target(first)]
+    if alerted := [name for name, one in result.advice.items() if one.summary["alert"]]:
+        lines.append(f"Alert: the forecast has stayed above the threshold for {listing(alerted)}.")
+    terminal.print_tables(
+        "Prophylaxis regimens",
+        "This is research software, not a medical device.",
+        [tables.overview(result, 20) if others else tables.regimens(first)],
+        "\n".join([*lines, f"Report: {out / 'report.html'}"]),
+    )
+    terminal.finish(result.warnings, converged=result.converged)

@@ -9,8 +9,10 @@ from brjax.fviii.model import individual_model, log_likelihood
 from brjax.fviii.population import Population, Prior, Residual
 from brjax.fviii.posterior import draw_posterior, sample_posterior
 from brjax.fviii.records import Bleeds, Doses, Record, Samples
+from brjax.fviii.regimens import Regimen
 from brjax.fviii.simulation import draw_bleeds, draw_samples, profile
 from brjax.fviii.solver import solve
+from brjax.fviii.steady_state import Outlook, outlook
 from brjax.fviii.timeline import Timeline, lay_out
 from brjax.fviii.vector_field import solve_numerically
 
@@ -27,10 +29,12 @@ __all__ = [
     "Hazard",
     "Inhibition",
     "Kinetics",
+    "Outlook",
     "Population",
     "Power",
     "Prior",
     "Record",
+    "Regimen",
     "Residual",
     "Samples",
     "Scenario",
@@ -43,6 +47,7 @@ __all__ = [
     "individual_model",
     "lay_out",
     "log_likelihood",
+    "outlook",
     "profile",
     "sample_posterior",
     "solve",

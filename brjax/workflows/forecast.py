@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from brjax.errors import ConvergenceWarning, DataWarning, InputError, ModelWarning, listing, suggest
-from brjax.fviii import SCENARIOS, Forecaster, Forecasts, Population, Scenario, tables
+from brjax.fviii import SCENARIOS, Forecasts, Population, Scenario
 from brjax.fviii.days import Days
 from brjax.fviii.records import DAY
 from brjax.io import output
@@ -62,7 +62,7 @@ def forecast(
         {str(days or "all"): days for days in (*WINDOWS, None)} if evaluated and "bleed" in chosen else {}
     )
     everything = [*chosen.values(), *(SCENARIOS["bleed"]._replace(window=days) for days in windows.values())]
-    days, found = forecast_each(inputs, everything, progress)
+    days, found = _forecast_each(inputs, everything, progress)
 
     def chances(first: int, names: Any) -> dict[str, np.ndarray]:
         return {
@@ -113,15 +113,10 @@ def forecast(
     return result
 
 
-def forecast_each(
+def _forecast_each(
     inputs: Inputs, scenarios: list[Scenario], progress: Progress
 ) -> tuple[Sequence[Days], Sequence[list[Forecasts]]]:
-    if (nodes := tables.nodes(inputs.population)) > tables.MOST_NODES:
-        raise InputError(
-            f"Daily forecasts under this model need {nodes:,} solves for each patient, above the limit of "
-            f"{tables.MOST_NODES:,}. Give it fewer kinetic etas."
-        )
-    forecaster, patients = Forecaster(inputs.population), inputs.patients
+    forecaster, patients = inputs.forecaster(), inputs.patients
 
     def one(k: int) -> tuple[Days, list[Forecasts]]:
         return forecaster(patients.records[k], scenarios, patients.standardised[k])

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
 from brjax.errors import InputError, ModelWarning
-from brjax.fviii import Population
+from brjax.fviii import Forecaster, Population, tables
 from brjax.io import output
 from brjax.io.fviii.events import read_events
 from brjax.io.fviii.models import Clock, ModelFile, ModelSource, locate, read_model
@@ -27,13 +28,22 @@ class Inputs:
     notes: list[Warning]
     provenance: dict[str, Any]
 
-    def each(self, work: Callable[[int], T], stage: str, progress: Progress) -> Iterator[T]:
-        """`work` for every patient, in order. The first goes alone, so that nothing is compiled twice."""
-        count = len(self.patients)
-        progress(stage, 0, count)
-        yield work(0)
-        for done, result in enumerate(in_threads(work, range(1, count)), 2):
-            progress(stage, done, count)
+    def forecaster(self) -> Forecaster:
+        if (nodes := tables.nodes(self.population)) > tables.MOST_NODES:
+            raise InputError(
+                f"Daily forecasts under this model need {nodes:,} solves for each patient, above the limit "
+                f"of {tables.MOST_NODES:,}. Give it fewer kinetic etas."
+            )
+        return Forecaster(self.population)
+
+    def each(
+        self, work: Callable[[int], T], stage: str, progress: Progress, chosen: Sequence[int] = ()
+    ) -> Iterator[T]:
+        """`work` for the patients, in order. The first goes alone, so that nothing is compiled twice."""
+        chosen = chosen or range(len(self.patients))
+        progress(stage, 0, len(chosen))
+        for done, result in enumerate(chain([work(chosen[0])], in_threads(work, chosen[1:])), 1):
+            progress(stage, done, len(chosen))
             yield result
 
     def covariate_cautions(self) -> list[Warning]:

@@ -1,10 +1,21 @@
 """The factor VIII reports."""
 
+import hashlib
+import re
+from pathlib import Path
+
+from brjax.io.output import Writer, text
+from brjax.report.fviii import dosing_plots, dosing_tables, forecast_figures, forecast_tables
 from brjax.report.fviii import fit as fit_parts
-from brjax.report.fviii import forecast_figures, forecast_tables
 from brjax.report.page import render
+from brjax.report.text import TextTable
+from brjax.results.fviii.dosing import Advice, Dosing
 from brjax.results.fviii.fit import PopulationFit
 from brjax.results.fviii.forecast import Forecast
+from brjax.runtime import Progress
+
+_MOST_PAGES = 6
+_MOST_LISTED = 500
 
 
 def forecast_title(result: Forecast) -> str:
@@ -26,3 +37,49 @@ def fit_page(fit: PopulationFit) -> str:
         fit=fit,
         parts=fit_parts,
     )
+
+
+def dosing_pages(result: Dosing, progress: Progress) -> dict[str, Writer]:
+    """report.html holds a few patients' pages itself. More get a file each, drawn as it is written."""
+    summary, everyone = result.summary, list(result.advice.values())
+    files = {} if len(everyone) <= _MOST_PAGES else {one.id: _file_name(one.id) for one in everyone}
+
+    def page(shown: list[Advice], index: TextTable | None, title: str) -> str:
+        context = {
+            "summary": summary,
+            "shown": shown,
+            "index": index,
+            "tables": dosing_tables,
+            "overview": dosing_plots.overview,
+        }
+        links = {row[0]: files[row[0]] for row in index.rows} if index and files else {}
+        # The warnings name patients, so a page that may be handed to one of many leaves them out.
+        general = [] if files else summary["warnings"]
+        return render(
+            "dose.html",
+            title=title,
+            provenance=summary["provenance"],
+            links=links,
+            general=general,
+            **context,
+        )
+
+    def alone(done: int, advice: Advice) -> Writer:
+        def write(path: Path) -> None:
+            text(page([advice], None, f"Prophylaxis for patient {advice.id}"))(path)
+            progress("Reporting", done, len(everyone))
+
+        return write
+
+    if len(everyone) == 1:
+        return {"report.html": alone(1, everyone[0])}
+    index = page(
+        [] if files else everyone, dosing_tables.overview(result, _MOST_LISTED), "Prophylaxis regimens"
+    )
+    own = {files[one.id]: alone(done, one) for done, one in enumerate(everyone if files else (), 1)}
+    return own | {"report.html": text(index)}
+
+
+def _file_name(patient: str) -> str:
+    plain = re.fullmatch(r"[A-Za-z0-9_-]{1,60}", patient)
+    return f"patient-{patient if plain else hashlib.sha256(patient.encode()).hexdigest()[:16]}.html"

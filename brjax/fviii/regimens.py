@@ -1,0 +1,113 @@
+"""Prophylaxis regimens: cycles of boluses, laid out from vials and schedules or read from a record."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from brjax.fviii.hazards import YEAR
+from brjax.fviii.records import DAY, WEEK, Record
+from brjax.fviii.schedules import SLACK, project
+
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+
+
+class Regimen(NamedTuple):
+    """Doses in IU at ascending hours from a Monday's midnight, repeated every `period` hours."""
+
+    times: tuple[float, ...]
+    amounts: tuple[float, ...]
+    period: float = WEEK
+
+    @property
+    def gaps(self) -> Float[np.ndarray, " dose"]:
+        return np.diff(self.times, append=self.times[0] + self.period)
+
+    @property
+    def iu_per_year(self) -> float:
+        return sum(self.amounts) * YEAR / self.period
+
+    @property
+    def infusions_per_week(self) -> float:
+        return sum(amount > 0 for amount in self.amounts) * WEEK / self.period
+
+    @property
+    def pattern(self) -> tuple[tuple[float, float], ...]:
+        """The same for regimens that differ only in when they begin, or in how often their cycle is listed."""
+        steps = list(zip(self.gaps.round(6).tolist(), self.amounts, strict=True))
+        turns = [tuple(steps[k:] + steps[:k]) for k in range(len(steps))]
+        return min(turns)[: len(set(turns))]
+
+    @property
+    def name(self) -> str:
+        if not any(self.amounts):
+            return "No prophylaxis"
+        doses = "/".join(
+            f"{amount:g}" for amount in (self.amounts if len(set(self.amounts)) > 1 else self.amounts[:1])
+        )
+        if self.period == WEEK:
+            timed = len({time % DAY for time in self.times}) > 1
+            days = (WEEKDAYS[int(time // DAY)] + f" {time % DAY:02.0f}:00" * timed for time in self.times)
+            return f"{doses} IU {'/'.join(days)}"
+        gap = self.period / len(self.times)
+        return f"{doses} IU " + (
+            "daily" if gap == DAY else f"every {gap:g} hours" if gap % DAY else f"every {gap / DAY:g} days"
+        )
+
+
+NO_PROPHYLAXIS = Regimen((0.0,), (0.0,))
+
+
+def whole_vials(
+    vials: Sequence[int], least: float, most: float, count: int | None = None
+) -> Int[np.ndarray, " amount"]:
+    """The amounts from `least` to `most` IU that whole vials make, `count` of them at most."""
+    unit = np.gcd.reduce(vials)
+    fewest = np.full(int(most / unit + 1e-9) + 1, np.inf)
+    fewest[0] = 0
+    for size in np.array(vials) // unit:
+        by_vial = np.pad(fewest, (0, -len(fewest) % size), constant_values=np.inf).reshape(-1, size)
+        used = np.arange(len(by_vial))[:, None]
+        fewest = (np.minimum.accumulate(by_vial - used) + used).ravel()[: len(fewest)]
+    amounts = unit * np.flatnonzero(fewest <= (count or len(fewest)))
+    return amounts[amounts >= max(1, least - 1e-9)]
+
+
+def on_schedule(schedule: Regimen, amounts: Sequence[float], *, unequal: bool) -> Iterator[Regimen]:
+    """Each amount throughout; and if `unequal`, each with every larger one before the longest gaps."""
+    longest = schedule.gaps == schedule.gaps.max()
+    yield from (schedule._replace(amounts=(amount,) * len(longest)) for amount in amounts)
+    for usual, larger in combinations(amounts, 2) if unequal and not longest.all() else ():
+        yield schedule._replace(amounts=tuple(np.where(longest, larger, usual).tolist()))
+
+
+def current(record: Record, weekday: int = 0) -> Regimen:
+    """The schedule of the latest doses, planned ones included. Time 0 is on `weekday`, Monday being 0."""
+    doses = record.doses
+    if not len(doses.time):
+        return NO_PROPHYLAXIS
+    last = doses.time[-1]
+    if doses.interval[-1]:
+        times, amounts, period = doses.time[-1:], doses.amount[-1:], doses.interval[-1]
+    else:
+        _, ahead, (period,) = project(doses, doses.time[-1:], WEEK)
+        if period != WEEK:
+            ahead = project(doses, doses.time[-1:], min(period, 4 * WEEK) + 1e-6).doses
+        times, amounts = ahead.time, ahead.amount
+    if not len(times) or record.end - last > 3 * period + SLACK:
+        return NO_PROPHYLAXIS
+    # Times that wander by a few hours are one time of day.
+    period = float(_to_days(period))
+    times = times[0] + _to_days(times - times[0]) if period == WEEK else times[:1]
+    times = (times.round() + DAY * weekday) % (WEEK if period == WEEK else DAY)
+    times, first = np.unique(times, return_index=True)
+    return Regimen(tuple(times.tolist()), tuple(amounts[first].tolist()), period)
+
+
+def _to_days(hours: np.ndarray) -> np.ndarray:
+    whole = DAY * np.round(hours / DAY)
+    return np.where(
+        (np.abs(hours - whole) < SLACK) & (whole > 0), whole, np.where(hours < 1, hours, np.round(hours))
+    )
