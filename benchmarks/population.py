@@ -16,7 +16,7 @@ from benchmarks.timing import seconds
 from brjax.io.cohort import read_cohort
 from brjax.io.tables import Table
 from brjax.runtime import cores, on_cpu
-from brjax.workflows.score import open_latent_fit
+from brjax.workflows.fits import open_latent_fit
 
 
 def run() -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 import brjax
 from benchmarks import numpy_mcda
 from benchmarks.timing import seconds
-from brjax.examples import cdisc
+from brjax.examples import FOLDER
 from brjax.spec.weights import Weights
 
 
@@ -22,7 +22,7 @@ def _simulated(arms: int, criteria: int) -> dict[str, Any]:
 
 
 def _assessments() -> dict[str, Any]:
-    demo = tomllib.loads((cdisc.FOLDER.parent / "antidepressants.toml").read_text(encoding="utf-8"))
+    demo = tomllib.loads((FOLDER / "antidepressants.toml").read_text(encoding="utf-8"))
     names = list(demo["criteria"])
     mean = dict(zip(names, (0.5, 0.25, 0.1, 0.15), strict=True))
     cases = {

@@ -17,14 +17,20 @@ if TYPE_CHECKING:
     from brjax.errors import DataWarning as DataWarning
     from brjax.errors import InputError as InputError
     from brjax.errors import ModelWarning as ModelWarning
+    from brjax.estimator import TreatmentRanker as TreatmentRanker
     from brjax.io.stored import load as load
     from brjax.io.stored import save as save
     from brjax.results.assessment import Assessment as Assessment
     from brjax.results.fit import Fit as Fit
     from brjax.results.patients import Profile as Profile
+    from brjax.results.scorer import Scorer as Scorer
     from brjax.spec import Spec as Spec
     from brjax.workflows.assess import assess as assess
+    from brjax.workflows.check import check as check
+    from brjax.workflows.covariates import covariates as covariates
     from brjax.workflows.demo import demo as demo
+    from brjax.workflows.export import export as export
+    from brjax.workflows.init import init as init
     from brjax.workflows.profile import profile as profile
     from brjax.workflows.rerank import rerank as rerank
     from brjax.workflows.score import score as score
@@ -40,10 +46,16 @@ _MODULES = {
     "ModelWarning": "errors",
     "Profile": "results.patients",
     "Ranking": "decision.kernel",
+    "Scorer": "results.scorer",
     "Spec": "spec",
+    "TreatmentRanker": "estimator",
     "assess": "workflows.assess",
+    "check": "workflows.check",
     "confidence_factors": "decision.smaa",
+    "covariates": "workflows.covariates",
     "demo": "workflows.demo",
+    "export": "workflows.export",
+    "init": "workflows.init",
     "load": "io.stored",
     "profile": "workflows.profile",
     "rerank": "workflows.rerank",
@@ -56,6 +68,8 @@ __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("brjax.plots")
     if name not in _MODULES:
         raise AttributeError(f"module 'brjax' has no attribute {name!r}")
     return getattr(import_module(f"brjax.{_MODULES[name]}"), name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import SupportsInt
 
 
 class InputError(ValueError):
@@ -10,6 +11,30 @@ class InputError(ValueError):
 
 class DataWarning(UserWarning):
     """The data were usable, but something in them was filled in or left out."""
+
+
+class Counted(DataWarning):
+    """A warning about a number of rows, perhaps of a total, which adds up over the parts of a table."""
+
+    def __init__(self, before: str, count: SupportsInt, total: int | None, after: str) -> None:
+        super().__init__(before, int(count), total, after)
+
+    def __str__(self) -> str:
+        before, count, total, after = self.args
+        return f"{before}{count:,}{'' if total is None else f' of {total:,}'}{after}"
+
+
+def added_up(notes: Iterable[Warning], rows: int) -> list[Warning]:
+    """Each warning once, with the counts of all parts of a table of so many rows."""
+    found: dict[object, Warning] = {}
+    for note in notes:
+        if isinstance(note, Counted):
+            before, count, total, after = note.args
+            earlier = found[before, after].args[1] if (before, after) in found else 0
+            found[before, after] = Counted(before, earlier + count, total and rows, after)
+        else:
+            found.setdefault(str(note), note)
+    return list(found.values())
 
 
 class ModelWarning(UserWarning):

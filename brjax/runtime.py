@@ -51,6 +51,15 @@ def tile_cells() -> int:
     return 5200 if on_cpu() else 2**23
 
 
+def zeros_like(shape: Any) -> Array:
+    """Zeros of the type that `eval_shape` gave, which inside `shard_map` says what devices it varies over."""
+    varying = getattr(getattr(shape, "manual_axis_type", None), "varying", None) or getattr(
+        shape, "vma", None
+    )
+    zeros = jnp.zeros(shape.shape, shape.dtype)
+    return lax.pcast(zeros, tuple(varying), to="varying") if varying else zeros
+
+
 def materialise(compute: Callable[[], T], index: Int[Array, ""]) -> T:
     """`compute()`, stored in memory instead of being fused into the loops that use it.
 
@@ -62,7 +71,7 @@ def materialise(compute: Callable[[], T], index: Int[Array, ""]) -> T:
         return compute()
     traced_once = jax.jit(compute)
     shapes = traced_once.eval_shape()
-    return lax.cond(index >= 0, traced_once, lambda: jax.tree.map(jnp.zeros_like, shapes))
+    return lax.cond(index >= 0, traced_once, lambda: jax.tree.map(zeros_like, shapes))
 
 
 def namespace(*arrays: Any) -> Any:

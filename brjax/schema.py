@@ -1,10 +1,22 @@
 """What every settings file is built from: sections that refuse unknown keys, names and numbers."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from brjax.errors import listing, suggest
+
+UNKNOWN = "(unknown)"
+"""Ends the location of an unknown key's fault."""
 
 
 def _distinct(items: list[Any]) -> list[Any]:
@@ -31,12 +43,24 @@ Whole = Annotated[int, Field(strict=True)]
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
+    def _known_keys(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        """An unknown key gets a suggestion, and hides none of the other faults."""
         unknown = [key for key in given if key not in cls.model_fields] if isinstance(given, dict) else []
-        if unknown:
-            raise ValueError(
-                " ".join(f"Unknown key {k!r}. {suggest(str(k), cls.model_fields)}" for k in unknown)
-            )
-        return given
+        if not unknown:
+            return validate(given)
+        faults: list[Any] = [
+            {
+                "type": "value_error",
+                "loc": (str(key), UNKNOWN),
+                "input": key,
+                "ctx": {"error": f"Unknown key {key!r}. {suggest(str(key), cls.model_fields)}"},
+            }
+            for key in unknown
+        ]
+        try:
+            validate({key: value for key, value in given.items() if key not in unknown})
+        except ValidationError as error:
+            faults += error.errors()
+        raise ValidationError.from_exception_data(cls.__name__, faults)

@@ -24,6 +24,8 @@ LAYERS = [
     "io",
     "report",
     "workflows",
+    "estimator",
+    "plots",
     "cli",
 ]
 
@@ -46,7 +48,7 @@ def test_imports_are_lazy_and_leave_jax_alone():
         "assert not {'jax', 'numpy'} & set(sys.modules)\n"
         "import jax\n"
         "before = dict(jax.config.values)\n"
-        "import brjax.latent.fitting, brjax.latent.scorer, brjax.latent.population, brjax.decision.smaa\n"
+        "import brjax.latent.fitting, brjax.latent.ranker, brjax.latent.population, brjax.decision.smaa\n"
         "assert not {'pandas', 'pydantic', 'xarray', 'matplotlib'} & set(sys.modules)\n"
         "[getattr(brjax, name) for name in brjax.__all__]\n"
         "assert all(jax.config.values[key] == value for key, value in before.items())\n"

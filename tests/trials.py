@@ -9,11 +9,17 @@ import pytest
 from scipy.special import expit
 
 import brjax
+from brjax.examples import FOLDER
+from brjax.io.adam import Study
 from brjax.io.cohort import read_trial
+from brjax.io.specs import read_spec
 from brjax.io.tables import Table
 
 TESTS = Path(__file__).parent
 SHARED = TESTS.parents[1] / "shared"
+CDISC = FOLDER / "cdisc"
+RELEASED = TESTS / "stored" / "latent_trait_1.nc"
+"""A fit of `mixed_spec`, with short chains and 400 draws."""
 ARMS = ["control", "low", "high"]
 
 # On the link scale, for the high arm at the mean age; the low arm has half of each.
@@ -116,3 +122,8 @@ def mixed_spec(only=None, **model):
 def prepared(spec, table):
     """The model and the trial's arrays, without fitting."""
     return read_trial(Table(table), brjax.Spec(**spec), [])
+
+
+def cdisc_table():
+    """The demo's patient table, with the columns that its spec derives."""
+    return Study(read_spec(CDISC / "spec.toml")[0], None, CDISC).trial([]).frame.reset_index(drop=True)

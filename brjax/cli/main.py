@@ -46,14 +46,35 @@ def demo(
 
 
 @app.command()
+def init(
+    data: Annotated[Path, typer.Argument(help="A table with one row for each patient.")],
+    arm: Annotated[str | None, typer.Option(help="The column of arms, if its name is unusual.")] = None,
+) -> None:
+    """Print a draft spec for a table."""
+    with terminal.refusing_bad_input():
+        typer.echo(brjax.init(data, arm=arm), nl=False)
+
+
+@app.command()
 def assess(
     spec: Annotated[Path, typer.Argument(help="The assessment's TOML file, or an ADDIS workspace.")],
-    out: Folder,
+    out: Annotated[Path | None, typer.Option(help="The folder to write into.")] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="List all faults of spec and data; fit nothing.")
+    ] = False,
 ) -> None:
     """Rank the arms for the population and, with a latent trait model, for each patient."""
-    with terminal.running() as progress:
-        result = brjax.assess(spec, out=out, progress=progress)
-    terminal.show(result, out)
+    if check:
+        with terminal.refusing_bad_input():
+            notes = brjax.check(spec)
+        typer.echo("The spec and its data are usable.")
+        terminal.finish(notes, converged=True)
+    elif out is None:
+        raise typer.BadParameter("give a folder to write into, or use --check.", param_hint="--out")
+    else:
+        with terminal.running() as progress:
+            result = brjax.assess(spec, out=out, progress=progress)
+        terminal.show(result, out)
 
 
 @app.command()
@@ -72,21 +93,42 @@ def rerank(
 
 
 @app.command()
+def export(
+    results: Annotated[Path, typer.Argument(help="The folder that assess wrote.")],
+    out: Annotated[Path, typer.Option(help="An .xlsx file, or a folder for CSV files.")],
+) -> None:
+    """Write an assessment's tables for a spreadsheet."""
+    with terminal.refusing_bad_input():
+        brjax.export(results, out)
+    typer.echo(f"Wrote the tables to {out}.")
+
+
+@app.command()
 def score(
     fit: Annotated[Path, typer.Argument(help="The fit.nc that assess wrote.")],
-    patients: Annotated[Path, typer.Argument(help="A table of new patients.")],
+    patients: Annotated[Path, typer.Argument(help="A table of new patients, or a folder of Parquet files.")],
     out: Annotated[Path, typer.Option(help="The .csv or .parquet file to write.")],
     condition_on_outcomes: Annotated[
         bool, typer.Option("--condition-on-outcomes", help="Also use the patients' own arms and outcomes.")
     ] = False,
+    by: Annotated[
+        list[str] | None, typer.Option(help="A column whose subgroups to summarise. Repeatable.")
+    ] = None,
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
 ) -> None:
-    """Rank the arms for new patients, from a stored fit."""
+    """Rank the arms for new patients, from a stored fit. A run that breaks off goes on where it was."""
     with terminal.running() as progress:
-        table = brjax.score(
-            fit, patients, out=out, condition_on_outcomes=condition_on_outcomes, progress=progress
+        summary = brjax.score(
+            fit,
+            patients,
+            out=out,
+            condition_on_outcomes=condition_on_outcomes,
+            by=by or (),
+            summary_only=True,
+            scheduler=scheduler,
+            progress=progress,
         )
-    typer.echo(f'Wrote {len(table):,} rows to {out} (prediction = "{table.attrs["prediction"]}").')
-    terminal.finish(table.attrs["warnings"], converged=table.attrs["converged"])
+    terminal.show_scores(summary, out)
 
 
 @app.command()

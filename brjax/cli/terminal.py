@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -72,6 +72,17 @@ def show(result: "Assessment", out: Path) -> None:
     lines += [words.diagnostics(result), f"Report: {out / 'report.html'}"]
     print_tables(spec.title, spec.note, contents, "\n".join(lines))
     finish(result.warnings, converged=result.converged)
+
+
+def show_scores(summary: Any, out: Path) -> None:
+    from brjax.report.patient_tables import scored
+
+    rows, attrs = summary.loc[summary["by"] == "", "patients"].sum(), summary.attrs
+    wrote = (
+        f'Wrote {rows:,} rows to {out} (prediction = "{attrs["prediction"]}"), and their summary beside it.'
+    )
+    print_tables("New patients", None, [scored(summary)], wrote)
+    finish(attrs["warnings"], converged=attrs["converged"])
 
 
 def print_tables(title: str, note: str | None, contents: list["TextTable"], conclusion: str) -> None:

@@ -5,6 +5,7 @@ the innermost loop runs over patients and everything that they share is a scalar
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -15,7 +16,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from brjax.decision.aggregation import ADDITIVE, Aggregation
-from brjax.runtime import at_most, materialise, matmul, namespace
+from brjax.runtime import at_most, materialise, matmul, namespace, zeros_like
 
 BLOCKS = 20
 """Consecutive stretches of draws whose spread gives the Monte Carlo error."""
@@ -46,6 +47,9 @@ class Ranking(eqx.Module):
     """By stretch of draws. Patients who share draws have correlated errors, so take the error of an
     average over patients from the spread of its blocks."""
     block_utility_difference: Float[Array, "*patient block arm"]
+    smooth_acceptability: Float[Array, "*patient arm"] | None = None
+    """Given a temperature: the mean softmax of the utilities over it. It has gradients, and tends to the
+    first-rank acceptability as the temperature falls."""
 
 
 def _over_tile(function: Callable[..., Array], *values: list[Array], weights: Weights) -> Array:
@@ -123,7 +127,11 @@ def _rank_shares(beaten: Float[Array, "arm *tile"], utility: Array) -> Float[Arr
 
 
 def _tile_means(
-    evaluate: Evaluate, aggregation: Aggregation, index: Array, share: Float[Array, " draw"]
+    evaluate: Evaluate,
+    aggregation: Aggregation,
+    temperature: Array | None,
+    index: Array,
+    share: Float[Array, " draw"],
 ) -> dict[str, Array]:
     """One tile's statistics, each `[..., patient]`, as means in which draw i counts `share[i]`."""
     values, weights = evaluate(index)
@@ -142,8 +150,11 @@ def _tile_means(
         # A few matrix-vector products are much faster than one batched product, which transposes.
         return jnp.stack([matmul(row, one) for one in flat]).reshape(*x.shape[:-3], -1)
 
-    difference = mean(leads[0])
-    return {
+    difference, smooth = mean(leads[0]), {}
+    if temperature is not None:
+        logits = jnp.concatenate([jnp.zeros_like(leads[0][:1]), jnp.nan_to_num(leads[0]).clip(-1e6, 1e6)])
+        smooth["smooth"] = mean(jax.nn.softmax(logits / temperature, axis=0))
+    return smooth | {
         "ranks": mean(ranks),
         "utility": mean(utility),
         "difference": difference,
@@ -181,28 +192,40 @@ def window(x: Array, index: Int[Array, " draw"], axis: int) -> Array:
     return x if x.shape[axis] == 1 else lax.dynamic_slice_in_dim(x, index[0], len(index), axis)
 
 
-def rank(evaluate: Evaluate, draws: int, *, tile: int, aggregation: Aggregation = ADDITIVE) -> Ranking:
+def rank(
+    evaluate: Evaluate,
+    draws: int,
+    *,
+    tile: int,
+    aggregation: Aggregation = ADDITIVE,
+    temperature: Array | None = None,
+) -> Ranking:
     """Rank the arms in `draws` draws, `tile` at a time. The result has one patient axis.
 
     Memory is that of one tile. Under `jit`, fields of the result that go unused cost nothing.
     """
-    blocks = block_means(evaluate, draws, tile=tile, aggregation=aggregation)
+    blocks = block_means(evaluate, draws, tile=tile, aggregation=aggregation, temperature=temperature)
     return summarise(blocks, np.diff(block_edges(draws)).astype(blocks["utility"].dtype))
 
 
-def block_means(evaluate: Evaluate, draws: int, *, tile: int, aggregation: Aggregation) -> Blocks:
+def block_means(
+    evaluate: Evaluate, draws: int, *, tile: int, aggregation: Aggregation, temperature: Array | None = None
+) -> Blocks:
     index, real = _layout(draws, tile)
     counts = real.sum(-1)
     within_tile = real / np.maximum(counts, 1)[..., None]
     within_block = counts / counts.cumsum(-1)
-    tile_means = jax.jit(lambda index, share: _tile_means(evaluate, aggregation, index, share))
+    # A gradient then recomputes each tile, and does not store them all.
+    tile_means = jax.jit(
+        jax.checkpoint(partial(_tile_means, evaluate, aggregation, temperature), prevent_cse=False)
+    )
     shapes = tile_means.eval_shape(index[0, 0], within_tile[0, 0])
     dtype = shapes["utility"].dtype
 
     def add_tile(means: dict[str, Array], step: tuple[Array, Array, Array]) -> tuple[dict[str, Array], None]:
         return _pool(means, tile_means(*step[:2]), step[2].astype(dtype)), None
 
-    start = {name: jnp.zeros(one.shape, dtype) for name, one in shapes.items()}
+    start = {name: zeros_like(one) for name, one in shapes.items()}
     blocks = lax.map(lambda block: lax.scan(add_tile, start, block)[0], (index, within_tile, within_block))
     return {name: jnp.moveaxis(x, -1, 0) for name, x in blocks.items()}
 
@@ -246,4 +269,5 @@ def summarise(blocks: Blocks, counts: Float[np.ndarray, " block"]) -> Ranking:
         central_weights=mean(blocks["winning_weights"]) / mean(ranks)[..., :1],
         block_rank_acceptability=ranks,
         block_utility_difference=difference,
+        smooth_acceptability=mean(blocks["smooth"]) if "smooth" in blocks else None,
     )

@@ -25,13 +25,15 @@ def smaa(
     *,
     patients: PyTree | None = None,
     aggregation: str = "additive",
+    temperature: Float[ArrayLike, ""] | None = None,
 ) -> Ranking:
     """Rank arms by utility, over every draw and each of that draw's weight vectors.
 
     `values` are partial values, higher being better. `weights` are non-negative and relative: each
     vector is divided by its sum. Leading patient axes broadcast, and so does a draw axis of length 1.
     Tied arms share their ranks, and an arm with a NaN value comes last in that draw. `aggregation` is
-    "additive", "product" or "scale_loss", whose utility is minus the loss.
+    "additive", "product" or "scale_loss", whose utility is minus the loss. A `temperature`, in units of
+    utility, adds `smooth_acceptability`.
 
     Either argument may be a function from one patient's slice of `patients` (a pytree of arrays with a
     leading patient axis) to that patient's array. Only a tile of patients is then in memory at a time.
@@ -43,7 +45,8 @@ def smaa(
         if known.ndim and known.size and not (known.min() >= 0 and 0 < known.sum(-1).min() < np.inf):
             raise InputError("Weights must be finite and non-negative, with a positive sum in each vector.")
     values, weights = (x if callable(x) else jnp.asarray(x) for x in (values, weights))
-    return _smaa(values, weights, jax.tree.map(jnp.asarray, patients), named(aggregation))
+    patients, softness = jax.tree.map(jnp.asarray, (patients, temperature))
+    return _smaa(values, weights, patients, softness, named(aggregation))
 
 
 def confidence_factors(
@@ -76,7 +79,11 @@ def _shape(source: Array | PerPatient, patients: PyTree, name: str, axes: str) -
 
 @eqx.filter_jit
 def _smaa(
-    values: Array | PerPatient, weights: Array | PerPatient, patients: PyTree, aggregation: Aggregation
+    values: Array | PerPatient,
+    weights: Array | PerPatient,
+    patients: PyTree,
+    temperature: Array | None,
+    aggregation: Aggregation,
 ) -> Ranking:
     v = _shape(values, patients, "values", "draw, arm, criterion")
     w = _shape(weights, patients, "weights", "draw, weight, criterion")
@@ -113,7 +120,13 @@ def _smaa(
             tile = materialise(lambda: (values_at(index), weights_at(index).swapaxes(1, 2)), index[0])
             return list(tile[0][:, :, :, None]), tile[1]
 
-        return rank(evaluate, draws, tile=max(1, cells // (size * w[-2])), aggregation=aggregation)
+        return rank(
+            evaluate,
+            draws,
+            tile=max(1, cells // (size * w[-2])),
+            aggregation=aggregation,
+            temperature=temperature,
+        )
 
     rows = jnp.minimum(jnp.arange(-(-count // size) * size), count - 1).reshape(-1, size)
     tiles = lax.map(rank_tile, rows)

@@ -1,5 +1,8 @@
 """Bundled examples: their specs, their data and the terms that those come with."""
 
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
 DEMOS = {
     "antidepressants": "Tervonen's analysis of a published three-arm trial, with no stated weights",
     "lung": "MCADA's lung cancer case, from published figures and stand-ins for its patient data",

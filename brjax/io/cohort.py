@@ -8,13 +8,13 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from brjax.errors import DataWarning
-from brjax.io import covariates, outcomes, preferences
-from brjax.io.outcomes import Measured
+from brjax.io import cautions, covariates, outcomes, preferences
 from brjax.io.preferences import Preferences
 from brjax.io.tables import Table
 from brjax.latent.structure import Observations
 from brjax.outcomes import OUTCOMES
 from brjax.results.model import Model
+from brjax.results.observed import Measured
 from brjax.spec import Spec
 
 MAX_COEFFICIENTS = 5000
@@ -29,6 +29,7 @@ class Cohort:
     preferences: Preferences
     arm: Int[np.ndarray, " patient"] | None = None
     observations: Observations | None = None
+    measured: dict[str, Measured] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -47,8 +48,8 @@ class Cohort:
 def read_trial(table: Table, spec: Spec, notes: list[Warning]) -> tuple[Model, Cohort]:
     """The model's coding and units, learnt from the trial, and the trial in them."""
     table.require(spec.columns(with_outcomes=True))
-    table.ids(spec.data.id)
-    arm, measured = outcomes.read_all(table, spec)
+    ids = table.ids(spec.data.id)
+    arm, measured = outcomes.read_all(table, spec, notes)
     coding = covariates.learn(table, spec)
     table.check()
     sizes = outcomes.check_arms(table, spec, arm, measured)
@@ -65,17 +66,31 @@ def read_trial(table: Table, spec: Spec, notes: list[Warning]) -> tuple[Model, C
         notes.append(
             DataWarning(f"{blank:,} patient(s) have no outcome at all, and are ranked from their covariates.")
         )
-    return model, read_cohort(table, model, notes, with_outcomes=True)
+    notes += cautions.of_trial(table, spec, arm, measured)
+    return model, _cohort(table, model, notes, ids, arm, measured)
 
 
 def read_cohort(table: Table, model: Model, notes: list[Warning], *, with_outcomes: bool) -> Cohort:
     spec = model.spec
     table.require(spec.columns(with_outcomes=with_outcomes))
-    ids, x = table.ids(spec.data.id), covariates.encode(table, model.covariates, notes)
-    arm, measured = outcomes.read_all(table, spec) if with_outcomes else (None, {})
-    wishes = preferences.read(table, model, notes)
+    ids = table.ids(spec.data.id)
+    arm, measured = outcomes.read_all(table, spec, notes) if with_outcomes else (None, {})
+    return _cohort(table, model, notes, ids, arm, measured)
+
+
+def _cohort(
+    table: Table,
+    model: Model,
+    notes: list[Warning],
+    ids: pd.Series,
+    arm: np.ndarray | None,
+    measured: dict[str, Measured],
+) -> Cohort:
+    x, wishes = covariates.encode(table, model.covariates, notes), preferences.read(table, model, notes)
     table.check()
-    return Cohort(ids, x, wishes, arm, None if arm is None else _observations(model, x, arm, measured))
+    if arm is None:
+        return Cohort(ids, x, wishes)
+    return Cohort(ids, x, wishes, arm, _observations(model, x, arm, measured), measured)
 
 
 def _observations(

@@ -1,13 +1,13 @@
 """Baseline covariates, from a table."""
 
 import re
-import unicodedata
 
 import numpy as np
 from jaxtyping import Float
 
-from brjax.errors import DataWarning
-from brjax.io.tables import MISSING, Table
+from brjax.errors import Counted
+from brjax.io.cells import MISSING, fold
+from brjax.io.tables import Table
 from brjax.results.coding import Categorical, Covariate, Numeric
 from brjax.spec import Spec
 
@@ -24,14 +24,14 @@ def learn(table: Table, spec: Spec) -> list[Covariate]:
         declared = name in spec.model.categorical or table.frame[name].dtype == "category"
         if declared or (text.any() and np.isnan(numbers).all()):
             codes, levels = table.labels(name, missing=() if declared else MISSING)
-            distinct = len(levels)
-            learnt.append(
-                Categorical.learn(name, dict(zip(levels, np.bincount(codes).tolist(), strict=True)))
-            )
+            counts = dict(zip(levels, np.bincount(codes).tolist(), strict=True))
+            counts = counts if declared else _one_spelling(counts)
+            distinct = len(counts)
+            learnt.append(Categorical.learn(name, counts))
             _check_levels(table, name, codes, levels, declared=declared)
         else:
             numbers = table.numbers(name, _TEXT_REMEDY)
-            distinct = len(np.unique(numbers[~np.isnan(numbers)]))
+            distinct = 1 + int(np.fmin.reduce(numbers) < np.fmax.reduce(numbers))
             learnt += [Numeric.learn(name, numbers)] if distinct > 1 else []
         if distinct < 2:
             table.faults.append(
@@ -55,14 +55,23 @@ def _check_levels(table: Table, name: str, codes: np.ndarray, levels: list[str],
                 "looks like numbers but holds text",
                 f"Write plain numbers with a decimal point. {_TEXT_REMEDY}",
             )
-        folded = [unicodedata.normalize("NFKC", level).casefold().strip(".,;\0") for level in levels]
-        twins = np.array([folded.count(level) > 1 for level in folded])
+        folded = set(map(fold, levels))
+        bare = [level.strip(".,;") for level in folded]
+        twins = np.array([bare.count(fold(level).strip(".,;")) > 1 for level in levels])
         table.refuse(
             name,
             twins[codes],
-            "has levels that differ only in letter case, encoding or final punctuation",
+            "has levels that differ only in final punctuation",
             "Spell each level one way, or list the column in model.categorical.",
         )
+
+
+def _one_spelling(counts: dict[str, int]) -> dict[str, int]:
+    """Levels that differ only in letter case or spacing go by their commonest spelling."""
+    spellings: dict[str, list[str]] = {}
+    for level in sorted(counts, key=lambda level: (-counts[level], level)):
+        spellings.setdefault(fold(level), []).append(level)
+    return {alike[0]: sum(counts[level] for level in alike) for alike in spellings.values()}
 
 
 def encode(
@@ -78,12 +87,10 @@ def encode(
                 name, distance > 1e6, "is over a million SDs from the trial's mean", "Check its units."
             )
             if far := int((distance > 10).sum()):
-                notes.append(
-                    DataWarning(
-                        f"{far:,} value(s) of {name!r} lie over 10 SDs from the trial's mean of "
-                        f"{covariate.mean:.4g}. Check units and codes for missing."
-                    )
+                problem = (
+                    f" value(s) of {name!r} lie over 10 SDs from the trial's mean of {covariate.mean:.4g}."
                 )
+                notes.append(Counted("", far, None, f"{problem} Check units and codes for missing."))
             treatment = "the trial's mean" + (", with an indicator" if covariate.missing_share else "")
         else:
             values = table.positions(name, covariate.levels, "the trial's levels")
@@ -93,9 +100,8 @@ def encode(
             treatment = "a level of their own" if blank >= 0 else "the trial's mix of levels"
         if missing.any():
             notes.append(
-                DataWarning(
-                    f"{name!r} is missing for {missing.sum():,} of {len(table):,} patients, who get "
-                    f"{treatment}."
+                Counted(
+                    f"{name!r} is missing for ", missing.sum(), len(table), f" patients, who get {treatment}."
                 )
             )
         columns += covariate.encode(values)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Float
 
 from brjax.errors import InputError, listing, suggest
@@ -31,10 +30,10 @@ class UserDraws:
         self.name = str(self.path or "The posterior")
         self.read: list[np.ndarray] = []
         self.source: Table | xr.Dataset | Mapping[str, Any]
-        if isinstance(source, pd.DataFrame) or (
+        if hasattr(source, "__arrow_c_stream__") or (
             self.path and self.path.suffix.lower() not in (".nc", ".nc4")
         ):
-            self.source = Table(source, unnamed=self.name)
+            self.source = Table(source, self.name, [self.arm_column, *_DRAW_AXES])
         elif self.path or hasattr(source, "data_vars") or hasattr(source, "posterior"):
             self.source = self._dataset(source)
         elif isinstance(source, Mapping):

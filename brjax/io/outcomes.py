@@ -1,12 +1,13 @@
 """Outcome columns, checked and turned into numbers."""
 
-from typing import NamedTuple
-
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 
+from brjax.errors import Counted
+from brjax.io import cautions
 from brjax.io.tables import Table
 from brjax.outcomes.base import Columns
+from brjax.results.observed import Measured
 from brjax.spec import Spec
 from brjax.spec.criteria import (
     BinaryCriterion,
@@ -17,76 +18,92 @@ from brjax.spec.criteria import (
 )
 
 
-class Measured(NamedTuple):
-    observed: Bool[np.ndarray, " patient"]
-    columns: Columns
-
-    def of(self, patients: Bool[np.ndarray, " patient"]) -> "Measured":
-        kept = patients[self.observed]
-        return Measured(self.observed[patients], {key: x[kept] for key, x in self.columns.items()})
-
-
-def read_all(table: Table, spec: Spec) -> tuple[Int[np.ndarray, " patient"], dict[str, Measured]]:
-    """Each patient's arm, and the outcomes of the criteria that read the table."""
-    arm = table.positions(spec.data.arm, spec.arms, "the spec's arms", missing=())
-    return arm, {name: read(table, one) for name, one in spec.criteria.items() if one.columns}
+def read_all(
+    table: Table, spec: Spec, notes: list[Warning]
+) -> tuple[Int[np.ndarray, " patient"], dict[str, Measured]]:
+    """Each patient's arm, and the table's outcomes. One is missing when any of its columns is."""
+    arm, measured = table.positions(spec.data.arm, spec.arms, "the spec's arms", missing=()), {}
+    for name, criterion in spec.criteria.items():
+        if names := spec.columns_of(name):
+            columns = parse(table, criterion, names, None if criterion.table else notes)
+            observed = np.asarray(~np.isnan(np.stack(list(columns.values()))).any(0))
+            measured[name] = Measured(observed, {key: x[observed] for key, x in columns.items()})
+    return arm, measured
 
 
-def read_for_arms(table: Table, spec: Spec) -> tuple[Int[np.ndarray, " patient"], dict[str, Measured]]:
+def read_for_arms(
+    table: Table, spec: Spec, notes: list[Warning]
+) -> tuple[Int[np.ndarray, " patient"], dict[str, Measured]]:
     """As `read_all`, checked for the per-arm model, which needs no ids but heeds them."""
     with_ids = spec.data.id != "id" or "id" in table
     table.require(spec.columns(with_outcomes=True)[not with_ids :])
     if with_ids:
         table.ids(spec.data.id)
-    arm, measured = read_all(table, spec)
+    arm, measured = read_all(table, spec, notes)
     table.check()
     check_arms(table, spec, arm, measured)
+    notes += cautions.of_trial(table, spec, arm, measured)
     return arm, measured
 
 
-def read(table: Table, criterion: Criterion) -> Measured:
-    """An outcome is missing for a patient when any of its columns is."""
-    columns = _columns(table, criterion)
-    observed = np.asarray(~np.isnan(np.stack(list(columns.values()))).any(0))
-    return Measured(observed, {key: values[observed] for key, values in columns.items()})
+def parse(table: Table, criterion: Criterion, names: dict[str, str], notes: list[Warning] | None) -> Columns:
+    """A criterion's columns as numbers, NaN where missing. `names` are theirs in the table, by key."""
+    column = names.get("column") or names["time"]
 
+    def note_blanks(flag: str, blank: np.ndarray, remedy: str) -> None:
+        if notes is not None and blank.any():
+            notes.append(
+                Counted(
+                    f"The flag {flag!r} is blank in ",
+                    blank.sum(),
+                    len(table),
+                    f" rows, which count as missing. {remedy}",
+                )
+            )
 
-def _columns(table: Table, criterion: Criterion) -> Columns:
-    column = next(iter(criterion.columns.values()))
     match criterion:
         case BinaryCriterion():
-            return {"column": table.flags(column)}
+            flags = table.flags(column)
+            if criterion.blank == "no" and notes is not None:
+                codes, texts = table.labels(column)
+                flags = np.where(np.array([not text for text in texts])[codes], 0, flags)
+            elif not criterion.blank:
+                note_blanks(
+                    column, np.isnan(flags), 'Say which is meant, with blank = "missing" or blank = "no".'
+                )
+            return {"column": flags}
         case OrdinalCriterion():
             level = table.positions(column, criterion.levels, "the spec's levels")
             return {"column": np.where(level < 0, np.nan, level)}
         case CountCriterion():
             count = table.numbers(column)
             table.refuse(
-                column,
-                (count < 0) | (count % 1 > 0),
-                "must hold counts",
-                "Use whole numbers from 0.",
+                column, (count < 0) | (count % 1 > 0), "must hold counts", "Use whole numbers from 0."
             )
-            if criterion.exposure is None:
+            if "exposure" not in names:
                 return {"column": count}
-            exposure = table.numbers(criterion.exposure)
-            bad = ~np.isnan(count) & ~(exposure > 0)
+            exposure = table.numbers(names["exposure"])
             table.refuse(
-                criterion.exposure,
-                bad,
+                names["exposure"],
+                ~np.isnan(count) & ~(exposure > 0),
                 "must be positive where there is a count",
                 "Give the time at risk, or leave the count blank.",
             )
             return {"column": count, "exposure": exposure}
         case TimeToEventCriterion():
-            time = table.numbers(column)
+            time, flag = table.numbers(column), names.get("event") or names["censored"]
             table.refuse(column, time < 0, "has negative times", "Give the time since randomisation.")
             # ADaM's CNSR is 0 for an event, and a positive code for each reason for censoring.
-            event = (
-                table.flags(criterion.event)
-                if criterion.event
-                else 1 - table.flags(str(criterion.censored), any_positive=True)
+            event = table.flags(flag) if "event" in names else 1 - table.flags(flag, any_positive=True)
+            blank = np.isnan(event) & ~np.isnan(time)
+            one_sided = blank.any() and len(np.unique(event[~np.isnan(event)])) < 2
+            table.refuse(
+                flag,
+                blank & one_sided,
+                "has a blank flag beside a time",
+                "Mark every event and censoring explicitly.",
             )
+            note_blanks(flag, blank, "Fill it in if the patient was censored.")
             return {"time": time, "event": event}
     return {"column": table.numbers(column)}
 
@@ -100,32 +117,29 @@ def check_arms(table: Table, spec: Spec, arm: np.ndarray, measured: dict[str, Me
     ]
     for name, outcome in measured.items():
         criterion, by_arm = spec.criteria[name], {label: outcome.of(own) for label, own in present.items()}
-        problem = _incomparable(table, criterion, outcome, by_arm) or (
+        problem = _incomparable(criterion, outcome, by_arm) or (
             _too_few(criterion, by_arm)
             if spec.model.kind == "per_arm"
             else _uninformative(criterion, outcome)
         )
         if problem:
-            columns = " and ".join(map(repr, criterion.columns.values()))
+            columns = " and ".join(map(repr, spec.columns_of(name).values()))
             table.faults.append(f"Criterion {name!r} (column {columns}) {problem}")
     table.check()
     return sizes
 
 
-def _incomparable(table: Table, criterion: Criterion, outcome: Measured, by_arm: dict[str, Measured]) -> str:
+def _incomparable(criterion: Criterion, outcome: Measured, by_arm: dict[str, Measured]) -> str:
     if not outcome.observed.any():
         return "is wholly missing. Fill it in or remove the criterion."
     if unseen := [label for label, own in by_arm.items() if not own.observed.any()]:
         return f"is missing for everyone in arm {unseen[0]!r}, so the arms cannot be compared on it."
-    if outcome.observed.all():
-        return ""
-    if criterion.type == "binary" and outcome.columns["column"].all():
-        return "is constant where it is not blank. A blank counts as missing: if it means no, write 0."
-    if isinstance(criterion, TimeToEventCriterion) and outcome.columns["event"].all():
-        timed = ~np.isnan(table.numbers(str(criterion.time))[~outcome.observed])
-        return "has times with a blank flag, and no censored patient. Mark censoring explicitly." * bool(
-            timed.any()
-        )
+    if (
+        isinstance(criterion, BinaryCriterion)
+        and not (criterion.blank or outcome.observed.all())
+        and outcome.columns["column"].all()
+    ):
+        return 'holds only yes and blanks. A blank counts as missing: if it means no, set blank = "no".'
     return ""
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import tempfile
 from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -63,18 +64,48 @@ def strict_json(content: Any) -> Writer:
     return text(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
-def csv(frame: pd.DataFrame) -> Writer:
+def inert(frame: pd.DataFrame) -> pa.Table:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
-    def inert(column: pd.Series) -> pd.Series:
+    def cells(column: pd.Series) -> pd.Series:
         if pd.api.types.is_numeric_dtype(column):
             return column
         column = column.astype(str)
         formula = column.str.match(r"[=+\-@\t\r]") & ~column.str.fullmatch(r"[+-][0-9.]+")
         return column.mask(formula, "'" + column[formula])
 
+    return pa.table([cells(column) for _, column in frame.items()], list(cells(pd.Series(frame.columns))))
+
+
+def csv_options(table: pa.Table) -> pyarrow.csv.WriteOptions:
+    plain = not set("".join(table.column_names)) & set(',"\r\n')
+    return pyarrow.csv.WriteOptions(quoting_header="none" if plain else "needed")
+
+
+def csv(frame: pd.DataFrame) -> Writer:
     def write(path: Path) -> None:
-        table = pa.table({name: inert(column) for name, column in frame.items()})
-        pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_header="none"))
+        table = inert(frame)
+        pyarrow.csv.write_csv(table, path, csv_options(table))
+
+    return write
+
+
+def excel(sheets: dict[str, pd.DataFrame]) -> Writer:
+    """Text is stored as text, never as a formula, a link or a number."""
+    if long := [name for name, table in sheets.items() if len(table) >= 2**20]:
+        raise InputError(f"The table {long[0]!r} has more rows than an Excel sheet. Export it as CSV.")
+
+    def write(path: Path) -> None:
+        import xlsxwriter
+
+        with xlsxwriter.Workbook(path, {"constant_memory": True, "nan_inf_to_errors": True}) as book:
+            for name, table in sheets.items():
+                sheet = book.add_worksheet(name[:31])
+                sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell))
+                sheet.set_column(0, table.shape[1], 16)
+                sheet.freeze_panes(1, 0)
+                cells = table.astype(object).where(table.notna(), None).itertuples(index=False)
+                for k, row in enumerate(chain([table.columns], cells)):
+                    sheet.write_row(k, 0, row)
 
     return write

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from brjax.errors import DataWarning, listing
+from brjax.errors import Counted, DataWarning, listing
 from brjax.io.tables import Table
 from brjax.results.model import Model
 
@@ -53,12 +53,8 @@ def read(table: Table, model: Model, notes: list[Warning]) -> Preferences:
         mean[stated] = given[stated] / given[stated].sum(1, keepdims=True)
         confidence[stated] = spec.weights.confidence or np.inf
         if not stated.all():
-            notes.append(
-                DataWarning(
-                    f"{(~stated).sum():,} of {len(table):,} patients have no weights of their own and "
-                    "get the spec's."
-                )
-            )
+            lack = " patients have no weights of their own and get the spec's."
+            notes.append(Counted("", (~stated).sum(), len(table), lack))
     if own_confidence:
         given, text = table.parse("confidence")
         table.refuse(
@@ -69,12 +65,8 @@ def read(table: Table, model: Model, notes: list[Warning]) -> Preferences:
         )
         confidence = np.where(given > 0, given, confidence)
         if blank := int(np.isnan(given).sum()):
-            notes.append(
-                DataWarning(
-                    f"{blank:,} of {len(table):,} patients have no confidence of their own and get "
-                    "the spec's."
-                )
-            )
+            lack = " patients have no confidence of their own and get the spec's."
+            notes.append(Counted("", blank, len(table), lack))
     return Preferences(mean, np.where(confidence > 1e30, np.inf, confidence))
 
 

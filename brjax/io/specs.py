@@ -11,7 +11,9 @@ from pydantic import BaseModel, ValidationError
 
 from brjax.errors import InputError, suggest
 from brjax.io import addis
+from brjax.io.formats import encoding_of
 from brjax.outcomes import OUTCOMES
+from brjax.schema import UNKNOWN
 from brjax.spec import Spec
 
 S = TypeVar("S", bound=BaseModel)
@@ -19,10 +21,18 @@ SpecSource = str | PathLike[str] | Mapping[str, Any] | Spec
 
 
 def read_spec(source: SpecSource) -> tuple[Spec, Path | None]:
-    if isinstance(source, str | PathLike) and (path := Path(source)).suffix.lower() == ".json":
-        workspace = validate(_parse(path, "workspace", json.loads, "JSON"), addis.Workspace, str(path))
-        return validate(addis.as_spec(workspace, str(path)), Spec, f"{path}, read as a spec"), path
-    return read_settings(source, Spec, "spec")
+    given, name, path = unchecked_spec(source)
+    return given if isinstance(given, Spec) else validate(given, Spec, name), path
+
+
+def unchecked_spec(source: SpecSource) -> tuple[Spec | dict[str, Any], str, Path | None]:
+    """A spec's content, what to call it, and its file."""
+    if not isinstance(source, str | PathLike):
+        return source if isinstance(source, Spec) else dict(source), "The spec", None
+    if (path := Path(source)).suffix.lower() != ".json":
+        return read_toml(path, "spec"), str(path), path
+    workspace = validate(_parse(path, "workspace", json.loads, "JSON"), addis.Workspace, str(path))
+    return addis.as_spec(workspace, str(path)), f"{path}, read as a spec", path
 
 
 def read_settings(
@@ -42,11 +52,12 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
 
 def _parse(path: Path, what: str, loads: Callable[[str], Any], language: str) -> Any:
     try:
-        return loads(path.read_text(encoding="utf-8-sig"))
+        content = path.read_bytes()
+        return loads(content.decode(encoding_of(content)))
     except OSError as error:
         raise InputError(f"The {what} {path} cannot be read: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"The {what} {path} is not valid UTF-8 {language}: {error}.") from None
+        raise InputError(f"The {what} {path} is not valid {language}: {error}.") from None
 
 
 def validate(given: dict[str, Any], schema: type[S], name: str) -> S:
@@ -54,14 +65,20 @@ def validate(given: dict[str, Any], schema: type[S], name: str) -> S:
         return schema.model_validate(given)
     except ValidationError as error:
         raise InputError(
-            f"{name}:\n" + "\n".join(f"- {_explain(fault)}" for fault in error.errors())
+            f"{name}:\n" + "\n".join(f"- {explain(fault)}" for fault in error.errors())
         ) from None
 
 
-def _explain(fault: Mapping[str, Any]) -> str:
+def place_of(fault: Mapping[str, Any]) -> list[Any]:
     place = list(fault["loc"])
     if place[:1] == ["criteria"] and place[2:3] and place[2] in OUTCOMES:
         del place[2:3]  # pydantic inserts the criterion's type
+    return place
+
+
+def explain(fault: Mapping[str, Any]) -> str:
+    place = place_of(fault)
+    place = place[:-2] if place[-1:] == [UNKNOWN] else place
     match fault["type"]:
         case "value_error":
             message = str(fault["ctx"]["error"])

@@ -1,78 +1,126 @@
 """Reading a table, and its columns as numbers, flags or labels, with all its faults listed together."""
 
+import copy
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 from jaxtyping import Bool, Float, Int
 
 from brjax.errors import InputError, listing, suggest
+from brjax.io import formats
+from brjax.io.cells import MISSING, Decimals, Parsed, fold, text_of
 
-Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
-MISSING = ("", ".", "na", "n/a", "nan", "null")
+class ArrowTable(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowTable
+
 _FLAGS = {"y": 1.0, "yes": 1.0, "true": 1.0, "n": 0.0, "no": 0.0, "false": 0.0}
 
 
-def _read(path: Path) -> pd.DataFrame:
-    """The table with its row numbers as index. Text files stay text: `007` and `None` are as typed."""
-    if path.suffix.lower() == ".parquet":
-        return _numbered(pd.read_parquet(path))
-    layout = pyarrow.csv.ParseOptions(
-        delimiter="\t" if ".tsv" in map(str.lower, path.suffixes) else ",",
-        newlines_in_values=True,
-        ignore_empty_lines=False,
-    )
-    with pyarrow.csv.open_csv(path, parse_options=layout) as header:
-        text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(header.schema.names, pa.string()))
-    frame = pyarrow.csv.read_csv(path, parse_options=layout, convert_options=text).to_pandas()
-    frame.index += 2  # as a spreadsheet numbers them
-    return frame[(frame != "").any(axis=1)]
+class Reader:
+    """An open table. Its header is the row that holds the `expected` columns."""
 
+    def __init__(self, source: Source, unnamed: str, expected: Iterable[str]) -> None:
+        self.path = Path(source) if isinstance(source, str | PathLike) else None
+        self.name, self.decimals = str(self.path or unnamed), None
+        if not (self.path or hasattr(source, "__arrow_c_stream__")):
+            raise InputError(
+                f"{unnamed} is a {type(source).__name__}. Give a path, or a pandas, Polars or Arrow table."
+            )
+        with self._reading():
+            wanted = set(map(fold, expected))
+            self.opened = formats.from_path(self.path, wanted) if self.path else formats.in_memory(source)
 
-def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(named) if named else frame
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+    decimals: Decimals | None
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise InputError(f"{self.name} does not exist.") from None
+        except MemoryError:
+            raise
+        except Exception as error:  # each format's library has its own
+            raise InputError(
+                f"{self.name} cannot be read: {str(error).rstrip('.')}. A table is a CSV or TSV file "
+                "in UTF-8 or a "
+                "Windows encoding (also gzipped), or an Excel, Parquet, SAS transport or sas7bdat file."
+            ) from None
+
+    def frames(self, rows: int | None = None) -> Iterator[pd.DataFrame]:
+        """The table in frames of `rows` rows, or whole."""
+        held: list[pd.DataFrame] = []
+        while True:
+            with self._reading():
+                while not rows or sum(map(len, held)) < rows:
+                    if (frame := next(self.opened.frames, None)) is None:
+                        break
+                    held.append(frame)
+                joined = pd.concat(held) if len(held) > 1 else held[0] if held else pd.DataFrame()
+            if joined.empty:
+                if not self.decimals:
+                    raise InputError(f"{self.name} has no rows.")
+                return
+            frame, held = joined.iloc[:rows], [joined.iloc[rows or len(joined) :]]
+            frame = frame.set_axis(list(map(text_of, frame.columns)), axis=1)
+            self.decimals = self.decimals or Decimals(frame, semicolons=self.opened.semicolons)
+            yield frame
+
+    def tables(self, rows: int | None) -> Iterator["Table"]:
+        return (Table(self, frame=frame) for frame in self.frames(rows))
 
 
 class Table:
-    """A patient table. Readers of columns note faults and carry on; `check` raises them together."""
+    """A table or a part of one. Readers of columns note faults and go on; `check` raises them together."""
 
-    def __init__(self, source: Source, unnamed: str = "The patient table") -> None:
-        self.path = None if isinstance(source, pd.DataFrame) else Path(source)
-        self.name = str(self.path or unnamed)
+    def __init__(
+        self,
+        source: Source | Reader,
+        unnamed: str = "The patient table",
+        expected: Iterable[str] = (),
+        *,
+        frame: pd.DataFrame | None = None,
+    ) -> None:
+        reader = source if isinstance(source, Reader) else Reader(source, unnamed, expected)
+        self.frame = next(reader.frames()) if frame is None else frame
+        assert reader.decimals
+        self.path, self.name, self.decimals = reader.path, reader.name, reader.decimals
         self.faults: list[str] = []
-        try:
-            frame = _read(self.path) if self.path else _numbered(source)
-        except FileNotFoundError:
-            raise InputError(f"{self.name} does not exist.") from None
-        except (OSError, ValueError, pa.ArrowException) as error:
-            raise InputError(
-                f"{self.name} cannot be read: {error}. Give a comma-separated UTF-8 file (.csv, .csv.gz) "
-                "with the column names in its first row, a .tsv file or a .parquet file."
-            ) from None
-        self.frame = frame.set_axis([str(name).strip() for name in frame.columns], axis=1)
-        if self.frame.empty:
-            raise InputError(f"{self.name} has no rows.")
+        self._parsed: dict[str, Parsed] = {}
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def __contains__(self, column: str) -> bool:
-        return column.casefold() in map(str.casefold, self.frame.columns)
+        return fold(column) in map(fold, self.frame.columns)
+
+    def where(self, kept: Bool[np.ndarray, " row"] | None = None) -> "Table":
+        """Those rows, or all, as a table with no faults so far."""
+        part = copy.copy(self)
+        part.frame = self.frame.copy(deep=False) if kept is None else self.frame[kept]
+        part.faults, part._parsed = [], {}
+        return part
+
+    def put(self, column: str, values: Any) -> None:
+        self.frame[column] = values
+        self._parsed.pop(column, None)
 
     def digest(self) -> str:
         if self.path and self.path.is_file():
             with self.path.open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()
-        return hashlib.sha256(pd.util.hash_pandas_object(self.frame.astype(str)).to_numpy()).hexdigest()
+        plain = self.frame.astype(dict.fromkeys(self.frame.select_dtypes(object, exclude="str"), str))
+        return hashlib.sha256(pd.util.hash_pandas_object(plain).to_numpy()).hexdigest()
 
     def check(self) -> None:
         if self.faults:
@@ -84,16 +132,15 @@ class Table:
         """Find each column, in another letter case if need be, so that it can be read by the name given."""
         names = list(self.frame.columns)
         for column in columns:
-            exact = [name for name in names if name == column]
-            found = exact or [name for name in names if name.casefold() == column.casefold()]
+            found = [name for name in names if name == column] or [
+                n for n in names if fold(n) == fold(column)
+            ]
             if len(found) > 1:
                 self.faults.append(f"Column {column!r} appears more than once. Rename all but one.")
+            elif found == [column]:
+                continue
             elif found:
-                self.frame[column] = self.frame[found[0]]
-            elif len(names) == 1 and {";", "\t"} & set(names[0]):
-                self.faults.append(
-                    "Its columns are not separated by commas. Save it so, or with tabs as .tsv."
-                )
+                self.put(column, self.frame[found[0]])
             else:
                 self.faults.append(f"Column {column!r} is missing. {suggest(column, names)}")
         self.check()
@@ -102,7 +149,7 @@ class Table:
         """Note a fault if any row is `bad`, with the first few rows and what they hold."""
         if bad.any():
             found = self.frame[column][bad]
-            shown = ", ".join(f"row {row}: {_text(value)!r}" for row, value in found.head(5).items())
+            shown = ", ".join(f"row {row}: {text_of(value)!r}" for row, value in found.head(5).items())
             more = f", and {len(found) - 5:,} more" if len(found) > 5 else ""
             self.faults.append(f"Column {column!r} {problem} ({shown}{more}). {remedy}")
 
@@ -111,7 +158,7 @@ class Table:
     ) -> tuple[Int[np.ndarray, " patient"], list[str]]:
         """Each row's position among the column's distinct texts, and those. Blanks and `missing` are ""."""
         codes, distinct = pd.factorize(self.frame[column], use_na_sentinel=False)
-        kept = ["" if text.lower() in missing else text for text in map(_text, distinct)]
+        kept = ["" if text.lower() in missing else text for text in map(text_of, distinct)]
         merged, texts = pd.factorize(np.array(kept, object))
         return merged[codes], list(texts)
 
@@ -128,21 +175,26 @@ class Table:
         )
         return ids.reset_index(drop=True)
 
-    def parse(self, column: str) -> tuple[Float[np.ndarray, " patient"], Bool[np.ndarray, " patient"]]:
-        """The column's numbers, NaN where there is none, and where it holds other text."""
-        values = self.frame[column]
-        if pd.api.types.is_numeric_dtype(values):
-            return values.to_numpy(float, na_value=np.nan), np.zeros(len(self), bool)
-        codes, distinct = pd.factorize(values.astype(str).fillna(""))
-        distinct = distinct.str.strip()
-        numbers = pd.to_numeric(distinct, errors="coerce").to_numpy(float, na_value=np.nan)
-        return numbers[codes], (np.isnan(numbers) & ~distinct.str.lower().isin(MISSING))[codes]
+    def parse(self, column: str) -> Parsed:
+        if column not in self._parsed:
+            self._parsed[column] = self.decimals.parse(self.frame[column], column)
+        return self._parsed[column]
 
     def numbers(
         self, column: str, remedy: str = "Leave a missing value blank."
     ) -> Float[np.ndarray, " patient"]:
         numbers, text = self.parse(column)
-        self.refuse(column, text, "has text where numbers are expected", remedy)
+        if text.any():
+            doubtful = text & self.frame[column].astype("str").str.fullmatch(
+                r"\s*[+-]?[\d.,]*\d[.,]\d+\s*"
+            ).to_numpy(bool)
+            self.refuse(
+                column,
+                doubtful,
+                "has numbers whose decimal mark is in doubt",
+                "Use one decimal mark throughout, and no mark between thousands.",
+            )
+            self.refuse(column, text & ~doubtful, "has text where numbers are expected", remedy)
         huge = np.abs(numbers) > 1e100
         self.refuse(column, huge, "has infinite or impossibly large values", "Leave a missing value blank.")
         return np.where(huge, np.nan, numbers)
@@ -162,13 +214,20 @@ class Table:
     def positions(
         self, column: str, levels: Sequence[str], what: str, *, missing: Sequence[str] = MISSING
     ) -> Int[np.ndarray, " patient"]:
-        """Each row's position in `levels`, or -1 where it is missing. `1.0` is the level `1`."""
+        """Each row's position in `levels`, or -1 where it is missing. `1.0` is `1`, and `a` is `A`."""
         codes, texts = self.labels(column)
         by_number = {_number(level): k for k, level in enumerate(levels) if _number(level) is not None}
-        by_text = {level: k for k, level in enumerate(levels)}
-        found = np.array(
-            [by_text.get(t, by_number.get(_number(t), -1 if t.lower() in missing else -2)) for t in texts]
-        )
+        folded = list(map(fold, levels))
+        by_fold = {level: k for k, level in enumerate(folded) if folded.count(level) == 1}
+
+        def position(text: str) -> int:
+            if text in levels:
+                return levels.index(text)
+            return (
+                -1 if text.lower() in missing else by_fold.get(fold(text), by_number.get(_number(text), -2))
+            )
+
+        found = np.array(list(map(position, texts)), int)
         self.refuse(
             column,
             found[codes] == -2,
@@ -178,18 +237,9 @@ class Table:
         return np.maximum(found[codes], -1)
 
 
-def _text(value: object) -> str:
-    if pd.isna(value) is True:
-        return ""
-    return (
-        str(int(value))
-        if isinstance(value, float | np.floating) and float(value).is_integer()
-        else str(value).strip()
-    )
-
-
 def _number(text: str) -> float | None:
+    """Also with a decimal comma, unless that could mark thousands."""
     try:
-        return float(text)
+        return float(text.replace(",", ".", text[-4:-3] != ","))
     except ValueError:
         return None

@@ -28,8 +28,7 @@ def effects(
 ) -> Float[np.ndarray, "chain draw arm criterion"]:
     """The criteria under each arm, averaged over the patients' covariates and the traits' distribution."""
     draws = parameters.spread_over(parameters.rho.size)
-    first, second = draws.loadings.transpose(2, 0, 1)
-    spread = np.sqrt(first**2 + second**2 + 2 * draws.rho[:, None] * first * second)
+    spread = draws.trait_sd
     distinct, counts = np.unique(covariates, axis=0, return_counts=True)
     shared = to_float32((structure, distinct.T, counts / counts.sum()))
     per_draw = (*structure.by_arm(draws), spread, draws.extras)

@@ -110,6 +110,12 @@ class Parameters(eqx.Module):
     extras: tuple[Float[Held, "*draw member extra"], ...]
     """Each group's own parameters."""
 
+    @property
+    def trait_sd(self) -> Float[np.ndarray, "*draw criterion"]:
+        """Of the traits' term in each linear predictor."""
+        first, second = np.moveaxis(np.asarray(self.loadings), -1, 0)
+        return np.sqrt(first**2 + second**2 + 2 * self.rho[..., None] * first * second)
+
     def spread_over(self, draws: int) -> "Parameters":
         """`draws` of them on one axis, evenly spaced through the chains and in order."""
         total = self.rho.size

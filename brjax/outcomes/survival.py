@@ -27,6 +27,14 @@ def summarise(hazards: Iterable[Any], spans: Any, summary: str, frailty: Any = 1
     return xp.exp(-before * frailty) if summary == "survival" else total
 
 
+def cumulative_hazard(
+    hazards: Float[np.ndarray, "interval draw"],
+    edges: Float[np.ndarray, " edge"],
+    at: Float[np.ndarray, " time"],
+) -> Float[np.ndarray, "time draw"]:
+    return np.diff(np.minimum(edges, at[:, None])) @ hazards
+
+
 def totals(
     edges: Float[np.ndarray, " edge"],
     time: Float[np.ndarray, " patient"],

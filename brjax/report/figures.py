@@ -82,12 +82,12 @@ class Plot:
             self.draw(subject, ax, **options)
         return ax
 
-    def figure(self, subject: Any) -> Figure:
+    def figure(self, subject: Any, **options: Any) -> Figure:
         """For a report. Margins are fixed: a layout engine would draw twice."""
         height, left, top = self.layout(subject)
         figure = Figure((_WIDTH, height))
         figure.subplots_adjust(left / _WIDTH, 0.5 / height, 0.97, 1 - top / height)
-        self.draw(subject, figure.subplots())
+        self.draw(subject, figure.subplots(), **options)
         return figure
 
 

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from brjax.report.figures import Plot, svg
 
 
-def _image(plot: Callable[..., Figure] | Plot, subject: object) -> str:
+def _image(plot: Callable[..., Figure] | Plot, subject: object, **options: Any) -> str:
     plot = plot.figure if isinstance(plot, Plot) else plot
-    return "data:image/svg+xml;base64," + base64.b64encode(svg(partial(plot, subject))).decode()
+    return "data:image/svg+xml;base64," + base64.b64encode(svg(partial(plot, subject, **options))).decode()
 
 
 def render(template: str, *, title: str, provenance: dict[str, Any], **context: Any) -> str:

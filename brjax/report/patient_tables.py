@@ -1,6 +1,10 @@
 """The tables of the latent trait model and its patient-level results."""
 
-from brjax.report.text import TextTable, decimals
+from itertools import islice
+
+import pandas as pd
+
+from brjax.report.text import TextTable, chance, decimals
 from brjax.results.assessment import Assessment
 from brjax.results.fit import LatentFit
 
@@ -94,3 +98,36 @@ def treatment_effects(result: Assessment) -> TextTable:
     return TextTable(
         "Treatment effects", ["Outcome", "Parameter", "Mean", "SD", "2.5%", "97.5%"], rows, note, 2
     )
+
+
+def subgroups(result: Assessment) -> TextTable:
+    rows = [
+        [
+            f"{one['covariate']}: {one['level'] or 'missing'}",
+            f"{one['n']:,}",
+            *map(chance, one["first_rank"].values()),
+        ]
+        for one in result.summary["patients"]["subgroups"]
+    ]
+    note = "The patients' mean chance that each arm is best. Numeric covariates are cut into thirds."
+    return TextTable("Subgroups", ["Subgroup", "Patients", *result.fit.spec.arms], rows, note)
+
+
+def scored(summary: pd.DataFrame, most: int = 40) -> TextTable:
+    """From the summary that `score` gives."""
+    groups = summary.groupby(["by", "level"], sort=False)
+    rows = [
+        [
+            f"{column}: {level or 'missing'}" if column else "Everyone",
+            f"{own['patients'].iloc[0]:,}",
+            *(
+                f"{x:.1%} ± {error:.1%}"
+                for x, error in zip(own["rank_1"], own["monte_carlo_error"], strict=True)
+            ),
+        ]
+        for (column, level), own in islice(groups, most)
+    ]
+    note = "With its Monte Carlo error." + f" The first {most} of {len(groups):,} groups." * (
+        len(groups) > most
+    )
+    return TextTable("Mean chance of being best", ["Group", "Patients", *summary["arm"].unique()], rows, note)

@@ -142,3 +142,17 @@ def weight_sensitivity(result: Assessment, ax: Axes) -> None:
     legend(ax, {arm: colour for arm, colour in colours.items() if arm in winners})
     ax.set(xlim=(0, 1), xlabel="The criterion's weight; the circle is its weight now")
     ax.xaxis.set_major_formatter(percent)
+
+
+@plot(lambda result: (3.2 + 0.1 * len(result.fit.spec.arms), 0.8, 0.3 + 0.11 * len(result.fit.spec.arms)))
+def survival_check(result: Assessment, ax: Axes, *, criterion: str) -> None:
+    """Kaplan-Meier's steps over the model's curve and its 95% band."""
+    spec = result.fit.spec
+    for arm, one in result.summary["model_checks"]["survival"][criterion].items():
+        colour = palette(spec.arms)[arm]
+        ax.fill_between(one["time"], one["lower"], one["upper"], color=colour, alpha=0.15, linewidth=0)
+        ax.plot(one["time"], one["mean"], "--", color=colour, linewidth=1)
+        ax.step(one["time"], one["kaplan_meier"], color=colour, linewidth=1.4, where="post")
+    legend(ax, palette(spec.arms))
+    ax.set(xlabel=short(f"Time: {spec.labels[criterion]}", 100), ylabel="Free of the event", xmargin=0)
+    ax.yaxis.set_major_formatter(percent)

@@ -181,3 +181,26 @@ def preferences(result: Assessment) -> TextTable:
         f"range {beyond}."
     )
     return TextTable("Weights and ranges", header, rows, note, 2)
+
+
+def model_checks(result: Assessment) -> TextTable:
+    spec, rows = result.fit.spec, []
+    for name, observed in (result.summary["model_checks"] or {}).get("observed", {}).items():
+        effects = result.summary["effects"][name]
+        cells = []
+        for arm, predicted in zip(spec.arms, _estimates(result, name, list(effects.values())), strict=True):
+            x, one = observed.get(arm), effects[arm]
+            beyond = x is not None and abs(x - one["mean"]) > 2.5 * one["sd"]
+            cells.append(
+                f"{'not reached' if x is None else on_scale(result, name, x)}{' *' * beyond}\n{predicted}"
+            )
+        rows.append([labelled(spec, name), *cells])
+    note = (
+        "Each arm's plain mean, rate or Kaplan-Meier summary, above the model's. * They are over 2.5 SDs "
+        "apart."
+    )
+    if isinstance(result.fit, LatentFit):
+        note += (
+            " The model's is for all the trial's patients, so imbalance and missing outcomes part them too."
+        )
+    return TextTable("Observed against predicted", ["Criterion", *spec.arms], rows, note)

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from brjax.decision.population import Choice
+from brjax.results import frames
 from brjax.results.fit import Fit
 from brjax.results.patients import Profile
 
@@ -59,19 +60,21 @@ class Assessment:
     @property
     def rank_acceptability(self) -> pd.DataFrame:
         """Arms by ranks, for the population."""
-        return rank_table(self.fit.spec.arms, list(self.summary["rank_acceptability"].values()))
+        return frames.rank_table(self.fit.spec.arms, list(self.summary["rank_acceptability"].values()))
 
     def _by_criterion_and_arm(self, key: str) -> pd.DataFrame:
         if not self.summary.get(key):
             raise AttributeError(f"This model and aggregation have no {key}.")
-        rows = {(name, arm): one for name, arms in self.summary[key].items() for arm, one in arms.items()}
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["criterion", "arm"])
+        return frames.by_criterion_and_arm(self.summary[key])
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """All of the summary's tables, and the patients'."""
+        return frames.tables(self.summary) | ({} if self.patients is None else {"patients": self.patients})
+
+    def _repr_html_(self) -> str:
+        shown = {"Rank acceptability": self.rank_acceptability, "Effects": self.effects}
+        return frames.notebook_html(self.fit.spec.title, self.warnings, shown)
 
     def __repr__(self) -> str:
         return f"{self.fit!r}\n{self.rank_acceptability.round(3)}"
-
-
-def rank_table(arms: list[str], shares: Any) -> pd.DataFrame:
-    return pd.DataFrame(
-        shares, pd.Index(arms, name="arm"), [f"rank_{r + 1}" for r in range(len(arms))], dtype=float
-    )

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from brjax.errors import ConvergenceWarning, ModelWarning, listing
-from brjax.results.fit import Fit, LatentFit
+from brjax.decision.population import Choice
+from brjax.errors import ConvergenceWarning, DataWarning, ModelWarning, listing
+from brjax.results.fit import ByArm, Fit, LatentFit
 from brjax.results.model import ROLES
+from brjax.spec import Spec
 
-_MOST_OUTSIDE = 0.1
+_MOST_OUTSIDE, _FAR_OUTSIDE = 0.1, 0.25
 
 
 def convergence(fit: Fit) -> list[Warning]:
@@ -31,7 +33,7 @@ def model(fit: Fit) -> list[Warning]:
     return _loadings(fit) if isinstance(fit, LatentFit) else []
 
 
-def decision(fit: Fit, content: dict[str, Any]) -> list[Warning]:
+def decision(fit: Fit, content: dict[str, Any], choice: Choice) -> list[Warning]:
     """What could mislead in the population's choice, which `content` summarises."""
     notes = fit.spec.weights.cautions()
     outside = [
@@ -46,7 +48,54 @@ def decision(fit: Fit, content: dict[str, Any]) -> list[Warning]:
                 "differences between arms."
             )
         )
-    return notes
+    far = [
+        name
+        for name in outside
+        if name not in clipped and content["ranges"][name]["population_draws_outside"] > _FAR_OUTSIDE
+    ]
+    if far:
+        notes.append(
+            ModelWarning(
+                f"Over 25% of draws of {listing(far)} lie outside the range, so the weights are "
+                "applied well beyond "
+                "what they were stated for. Check the range and its units."
+            )
+        )
+    return (
+        notes
+        + unequal_missingness(fit.spec, fit.criteria, fit.observed, fit.missing)
+        + _too_close(fit, choice)
+    )
+
+
+def unequal_missingness(spec: Spec, criteria: list[str], observed: ByArm, missing: ByArm) -> list[Warning]:
+    """Where two arms' missing shares differ by over 10 points, or by over 5 and beyond chance."""
+    notes, sizes = [], observed + missing
+    for name, share, size in zip(criteria, np.nan_to_num(missing / sizes).T, sizes.T, strict=True):
+        most, least = share.argmax(), share.argmin()
+        gap, mean = share[most] - share[least], (share[most] + share[least]) / 2
+        if gap > 0.1 or gap > max(0.05, 3 * np.sqrt(mean * (1 - mean) * (1 / size[most] + 1 / size[least]))):
+            notes.append(
+                f"{name!r} is missing for {share[most]:.0%} in {spec.arms[most]!r} but {share[least]:.0%} in "
+                f"{spec.arms[least]!r}, which can bias the comparison. See the sensitivity analysis "
+                "of missing outcomes."
+            )
+    return [DataWarning(note) for note in notes]
+
+
+def _too_close(fit: Fit, choice: Choice) -> list[Warning]:
+    blocks = np.asarray(choice.ranking.block_rank_acceptability)[..., 0]
+    second, first = np.argsort(blocks.mean(0))[-2:]
+    lead = blocks[:, first] - blocks[:, second]
+    if not lead.mean() < 2 * lead.std(ddof=1) / np.sqrt(len(lead)):
+        return []
+    return [
+        ModelWarning(
+            f"{fit.spec.arms[first]!r} and {fit.spec.arms[second]!r} are within Monte Carlo error of "
+            "each other as "
+            "the arm most likely to be best. Treat them as level, or raise draws and model.samples."
+        )
+    ]
 
 
 def _loadings(fit: LatentFit) -> list[Warning]:

@@ -30,6 +30,14 @@ class Numeric:
             : len(self.terms)
         ]
 
+    def decode(self, coded: Float[np.ndarray, "patient term"]) -> Float[np.ndarray, " patient"]:
+        return np.where((coded[:, 1:] > 0).any(1), np.nan, self.mean + self.sd * coded[:, 0])
+
+    @property
+    def units(self) -> list[tuple[float, float]]:
+        """Each term's centre and scale."""
+        return [(self.mean, self.sd), (self.missing_share, 1.0)][: len(self.terms)]
+
 
 @dataclass(frozen=True)
 class Categorical:
@@ -52,6 +60,13 @@ class Categorical:
     def encode(self, codes: Int[np.ndarray, " patient"]) -> list[np.ndarray]:
         """`codes` are positions in `levels`, and -1 for a missing value that is no level."""
         return [np.where(codes < 0, 0, (codes == k) - self.shares[k]) for k in range(1, len(self.levels))]
+
+    def decode(self, coded: Float[np.ndarray, "patient term"]) -> Int[np.ndarray, " patient"]:
+        return (coded + self.shares[1:] > 0.99) @ np.arange(1, len(self.levels))
+
+    @property
+    def units(self) -> list[tuple[float, float]]:
+        return [(share, 1.0) for share in self.shares[1:]]
 
 
 Covariate = Numeric | Categorical

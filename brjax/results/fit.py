@@ -3,17 +3,21 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from jaxtyping import Float
 
 from brjax.decision.weights import Distribution
+from brjax.errors import InputError
 from brjax.inference.diagnostics import Diagnostics
 from brjax.inference.quadrature import Grid
 from brjax.latent.structure import Parameters
 from brjax.results.model import Model
 from brjax.spec import Spec
+
+if TYPE_CHECKING:
+    from brjax.results.scorer import Scorer
 
 ByArm = Float[np.ndarray, "arm criterion"]
 
@@ -59,6 +63,21 @@ class Fit(ABC):
     @property
     def converged(self) -> bool:
         return not self.failures
+
+    def for_patients(self) -> "LatentFit":
+        if not isinstance(self, LatentFit):
+            raise InputError(
+                "This fit is of the per_arm model, which treats all patients alike. Assess with kind "
+                '= "latent_trait" '
+                "to rank the arms for each patient."
+            )
+        return self
+
+    def scorer(self, draws: int | None = None) -> "Scorer":
+        """An Equinox module that ranks new patients from arrays, by default with the spec's draws."""
+        from brjax.results.scorer import Scorer
+
+        return Scorer.of(self.for_patients(), draws)
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT CONVERGED"

@@ -1,13 +1,14 @@
 """The latent trait model's own keys in summary.json."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from brjax.results.coding import Categorical
+from brjax.results.coding import Categorical, Covariate
 from brjax.results.fit import LatentFit
-from brjax.results.labels import by_criterion, intervals
+from brjax.results.labels import by_arm, by_criterion, intervals
 from brjax.results.model import ROLES
 from brjax.results.patients import Scores
 from brjax.results.plain import interval
@@ -61,15 +62,25 @@ def patients(
     def distribution(x: np.ndarray, error: float) -> dict[str, float]:
         return interval(x) | {"median": float(np.median(x)), "monte_carlo_error": error}
 
-    errors, difference = scores.population_errors, scores.columns["utility_difference"]
+    errors, difference = scores.totals.errors[:, 0], scores.columns["utility_difference"]
     return {
         "n": len(first),
         "own_preferences": own_preferences,
         "covariates": _describe(fit, covariates),
+        "subgroups": [
+            {
+                "covariate": name,
+                "level": level,
+                "n": rows.sum(),
+                "first_rank": by_arm(fit, first[rows].mean(0, float)),
+            }
+            for name, level, rows in _subgroups(fit, covariates)
+            if rows.any()
+        ],
         "arms": {
             arm: {
-                "first_rank": distribution(first[:, k], errors["rank_1"][k]),
-                "utility_difference": distribution(difference[:, k], errors["utility_difference"][k]),
+                "first_rank": distribution(first[:, k], errors[0, k]),
+                "utility_difference": distribution(difference[:, k], errors[1, k]),
                 "best_for": int((winner == k).sum()),
                 "covariates": _describe(fit, covariates[winner == k]) if (winner == k).any() else None,
             }
@@ -78,18 +89,38 @@ def patients(
     }
 
 
+def _decoded(
+    fit: LatentFit, covariates: Float[np.ndarray, "patient covariate"]
+) -> Iterator[tuple[Covariate, np.ndarray]]:
+    edges = np.cumsum([len(covariate.terms) for covariate in fit.model.covariates], dtype=int)
+    for covariate, x in zip(fit.model.covariates, np.split(covariates, edges, axis=1), strict=False):
+        yield covariate, covariate.decode(x)
+
+
+def _subgroups(
+    fit: LatentFit, covariates: Float[np.ndarray, "patient covariate"]
+) -> Iterator[tuple[str, str, np.ndarray]]:
+    for covariate, x in _decoded(fit, covariates):
+        if isinstance(covariate, Categorical):
+            yield from ((covariate.name, level, x == k) for k, level in enumerate(covariate.levels))
+            continue
+        third = np.searchsorted(np.nanquantile(x, [1 / 3, 2 / 3], method="inverted_cdf"), x)
+        for k in range(3):
+            if (rows := (third == k) & ~np.isnan(x)).any():
+                ends = dict.fromkeys(f"{round(end, 9):z.4g}" for end in (x[rows].min(), x[rows].max()))
+                yield covariate.name, " to ".join(ends), rows
+        yield covariate.name, "", np.isnan(x)
+
+
 def _describe(fit: LatentFit, covariates: Float[np.ndarray, "patient covariate"]) -> dict[str, Any]:
     """Mean and SD of the observed values of each numeric covariate; shares of each categorical's levels."""
-    edges = np.cumsum([len(covariate.terms) for covariate in fit.model.covariates], dtype=int)
     described: dict[str, Any] = {}
-    for covariate, x in zip(fit.model.covariates, np.split(covariates, edges, axis=1), strict=False):
+    for covariate, x in _decoded(fit, covariates):
         if isinstance(covariate, Categorical):
-            shares = (x + covariate.shares[1:]).round().mean(0)
-            described[covariate.name] = {
-                "levels": dict(zip(covariate.levels, [max(0, 1 - shares.sum()), *shares], strict=True))
-            }
+            shares = np.bincount(x, minlength=len(covariate.levels)) / len(x)
+            described[covariate.name] = {"levels": dict(zip(covariate.levels, shares, strict=True))}
         else:
-            seen = covariate.mean + covariate.sd * x[~(x[:, 1:] > 0).any(1), 0]
+            seen = x[~np.isnan(x)]
             described[covariate.name] = {
                 "mean": seen.mean() if len(seen) else None,
                 "sd": seen.std(ddof=1) if len(seen) > 1 else None,

@@ -46,7 +46,9 @@ class Model:
         benefit, risk = (self.criteria.index(self.anchors[r]) if r in self.anchors else None for r in ROLES)
         return Structure(
             groups=Structure.group(outcomes, [self._trait(name) for name in self.criteria]),
-            direction=np.sign(self._units[1]) * better * [outcome.orientation() for outcome in outcomes],
+            direction=np.sign(self.criterion_units[1])
+            * better
+            * [outcome.orientation() for outcome in outcomes],
             arm_share=np.array(self.arm_sizes) / sum(self.arm_sizes),
             covariates=len(owners),
             modifiers=tuple(i for i, name in enumerate(owners) if name in spec.model.effect_modifiers),
@@ -64,14 +66,21 @@ class Model:
         return own + arms + [f"{arm} by {own[i]}" for arm in arms for i in self.structure.modifiers]
 
     @cached_property
-    def _units(self) -> Float[np.ndarray, "2 criterion"]:
+    def criterion_units(self) -> Float[np.ndarray, "2 criterion"]:
         return np.array([self.outcomes[name].units() for name in self.criteria]).T
 
+    @property
+    def term_units(self) -> Float[np.ndarray, "2 term"]:
+        """The centres and scales of the covariates' terms."""
+        return (
+            np.array([units for covariate in self.covariates for units in covariate.units]).reshape(-1, 2).T
+        )
+
     def in_data_units(self, x: Float[np.ndarray, "... criterion"]) -> Float[np.ndarray, "... criterion"]:
-        return self._units[0] + self._units[1] * x
+        return self.criterion_units[0] + self.criterion_units[1] * x
 
     def on_standard_scale(self, x: Float[np.ndarray, "... criterion"]) -> Float[np.ndarray, "... criterion"]:
-        return (x - self._units[0]) / self._units[1]
+        return (x - self.criterion_units[0]) / self.criterion_units[1]
 
     @property
     def link_scales(self) -> Float[np.ndarray, " criterion"]:

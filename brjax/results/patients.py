@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from brjax.results.frames import notebook_html
+from brjax.results.subgroups import Totals
+
 SWEEP = np.arange(1, 51)
 """The confidences of the paper's sensitivity analysis."""
 
@@ -18,8 +21,7 @@ class Scores:
     arms: list[str]
     rank_acceptability: Float[np.ndarray, "patient arm rank"]
     columns: dict[str, Float[np.ndarray, "patient arm"]]
-    population_errors: dict[str, Float[np.ndarray, " arm"]]
-    """Monte Carlo errors of the means over patients of `rank_1` and `utility_difference`."""
+    totals: Totals
     predictions: Float[np.ndarray, "patient arm criterion"] | None = None
 
     def keys(self) -> dict[str, pd.Series]:
@@ -49,3 +51,6 @@ class Profile:
     confidence: float
     conditioned: bool
     """Whether the patient's own outcomes informed their traits."""
+
+    def _repr_html_(self) -> str:
+        return notebook_html(f"Patient {self.id}", [], {"Rank acceptability": self.rank_acceptability})

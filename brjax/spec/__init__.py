@@ -10,6 +10,7 @@ from brjax.errors import listing, suggest
 from brjax.inference.nuts import Settings
 from brjax.schema import Labels, Name, Names, NotNegative, Section, Whole
 from brjax.spec.criteria import PER_ARM_KEYS, Criterion
+from brjax.spec.rows import Derived, Filter
 from brjax.spec.weights import Weights
 
 MAX_ARMS = 20
@@ -25,6 +26,9 @@ class Data(Section):
     path: Annotated[Name, BeforeValidator(str)] | None = None
     id: Name = "id"
     arm: Name = "arm"
+    exposure: Name | None = None
+    where: Filter | None = None
+    columns: dict[Name, Derived] | None = None
 
 
 class Posterior(Section):
@@ -110,7 +114,7 @@ class Spec(Section):
         if self.model.anchors and len({self.criteria[name].role for name in self.model.anchors}) != 2:
             raise ValueError("model.anchors must name one benefit and one risk.")
         taken = {self.data.id: "the id", self.data.arm: "the arm"}
-        taken |= {column: "an outcome" for one in self.criteria.values() for column in one.columns.values()}
+        taken |= {column: "an outcome" for name in self.criteria for column in self.columns_of(name).values()}
         for name in self.model.covariates:
             if name in taken:
                 raise ValueError(
@@ -141,9 +145,18 @@ class Spec(Section):
             )
         return self
 
+    def columns_of(self, name: str) -> dict[str, str]:
+        """A criterion's columns in the patient table. Those from a table of its own bear its name."""
+        criterion = self.criteria[name]
+        if not criterion.table:
+            return criterion.columns
+        if criterion.type == "time_to_event":
+            return {"time": f"{name}_time", "event": f"{name}_event"}
+        return criterion.columns | {"column": name}
+
     def columns(self, *, with_outcomes: bool) -> list[str]:
         """The patient table's columns that it names."""
-        measured = [column for criterion in self.criteria.values() for column in criterion.columns.values()]
+        measured = [column for name in self.criteria for column in self.columns_of(name).values()]
         return [self.data.id, *self.model.covariates, *([self.data.arm, *measured] if with_outcomes else [])]
 
     @property
@@ -152,6 +165,10 @@ class Spec(Section):
 
     def of_role(self, role: str) -> list[str]:
         return [name for name, criterion in self.criteria.items() if criterion.role == role]
+
+    @property
+    def reads_table(self) -> bool:
+        return any(map(self.columns_of, self.criteria))
 
     @property
     def variables(self) -> bool:

@@ -7,8 +7,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from brjax.errors import listing, suggest
-from brjax.schema import Label, Labels, Name, Number, Section, Whole
+from brjax.schema import Label, Labels, Name, Number, Whole
 from brjax.spec.evidence import ArmEvidence, Prior, Relative
+from brjax.spec.rows import Rows
 from brjax.spec.values import Value
 
 PREFERENCE_KEYS = ("label", "unit", "worst", "best", "better", "value")
@@ -16,7 +17,7 @@ PREFERENCE_KEYS = ("label", "unit", "worst", "best", "better", "value")
 PER_ARM_KEYS = ("by_arm", "relative", "variable", "prior", "prior_by_arm")
 
 
-class _Criterion(Section):
+class _Criterion(Rows):
     role: Literal["benefit", "risk"]
     type: str
     label: Name | None = None
@@ -31,6 +32,7 @@ class _Criterion(Section):
     prior: Prior | None = None
     prior_by_arm: dict[Label, Prior] | None = None
     column_keys: ClassVar[tuple[str, ...]] = ("column",)
+    reductions: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="after")
     def _has_direction(self) -> Self:
@@ -54,6 +56,15 @@ class _Criterion(Section):
     def _has_evidence(self) -> Self:
         keys = (self.column_keys[0], "by_arm", "relative", "variable")
         given = [key for key in keys if getattr(self, key) is not None]
+        given += [keys[0]] * (self.counts_rows and not self.columns.get("column"))
+        if self.reduce not in (None, "value", *self.reductions):
+            raise ValueError(f"A {self.type} criterion's reduce is {listing(['value', *self.reductions])}.")
+        if self.counts_rows and "column" in self.columns:
+            raise ValueError(
+                f'reduce = "{self.reduce}" counts the rows that pass where, and takes no column.'
+            )
+        if self.table and given != [keys[0]]:
+            raise ValueError(f"A criterion with a table needs {keys[0]}, or a reduce that counts rows.")
         if len(given) != 1 or (self.columns and given != [keys[0]]):
             raise ValueError(f"Give its evidence in one way: {', '.join(keys[:-1])} or {keys[-1]}.")
         for place, entry in self.entries.items():
@@ -113,18 +124,21 @@ class _Criterion(Section):
 
     @property
     def columns(self) -> dict[str, str]:
-        """The table's columns that it reads, by their key here."""
+        """The columns that it names, by their key here."""
         return {key: getattr(self, key) for key in self.column_keys if getattr(self, key)}
 
 
 class ContinuousCriterion(_Criterion):
     type: Literal["continuous"]
     column: Name | None = None
+    reductions = ("worst",)
 
 
 class BinaryCriterion(_Criterion):
     type: Literal["binary"]
     column: Name | None = None
+    blank: Literal["no", "missing"] | None = None
+    reductions = ("any",)
 
     @property
     def is_probability(self) -> bool:
@@ -136,6 +150,8 @@ class OrdinalCriterion(_Criterion):
     column: Name | None = None
     levels: Annotated[Labels, Field(min_length=2, max_length=50)]
     scores: list[Number]
+    absent: Label | None = None
+    reductions = ("worst",)
 
     @model_validator(mode="before")
     @classmethod
@@ -150,6 +166,8 @@ class OrdinalCriterion(_Criterion):
             raise ValueError(f"There are {len(self.levels)} levels but {len(self.scores)} scores.")
         if len({b > a for a, b in pairwise(self.scores) if a != b}) != 1:
             raise ValueError(f"scores must rise or fall along the levels; found {self.scores}.")
+        if self.absent and (self.reduce != "worst" or self.absent not in (*self.levels, "missing")):
+            raise ValueError('absent goes with reduce = "worst", and is one of the levels or "missing".')
         counts = [(f"{place}.counts", entry.counts) for place, entry in self.entries.items()]
         for place, one in [*counts, *(("prior.dirichlet", prior.dirichlet) for prior in self.priors)]:
             if isinstance(one, list) and len(one) != len(self.levels):
@@ -166,6 +184,7 @@ class CountCriterion(_Criterion):
     column: Name | None = None
     exposure: Name | None = None
     column_keys = ("column", "exposure")
+    reductions = ("count",)
 
     @property
     def limits(self) -> tuple[float, float]:

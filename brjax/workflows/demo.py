@@ -1,10 +1,12 @@
 """The bundled examples, from their data to their report."""
 
+import shutil
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from brjax.errors import InputError, suggest
-from brjax.examples import DEMOS, cdisc
+from brjax.examples import DEMOS, FOLDER
 from brjax.io import output
 from brjax.results.assessment import Assessment
 from brjax.runtime import Progress, silent
@@ -18,19 +20,15 @@ def demo(
     """Write an example's spec and data into `out`, assess it, and write the results beside them."""
     folder = Path(out)
     if name == "cdisc":
-        spec, terms, notice = (
-            (cdisc.FOLDER / f).read_text(encoding="utf-8") for f in ("spec.toml", "TERMS.md", "NOTICE")
-        )
         files = {
-            "trial.csv": output.csv(cdisc.patient_table()),
-            "TERMS.md": output.text(terms),
-            "NOTICE": output.text(notice),
+            path.name: partial(shutil.copyfile, path) for path in (FOLDER / name).iterdir() if path.is_file()
         }
-        output.publish_example(folder, spec, files)
+        del files["spec.toml"]
+        output.publish_example(folder, (FOLDER / name / "spec.toml").read_text(encoding="utf-8"), dict(files))
     elif name == "creatine":
         simulate(name, out=folder)
     elif name in DEMOS:
-        output.publish_example(folder, (cdisc.FOLDER.parent / f"{name}.toml").read_text(encoding="utf-8"), {})
+        output.publish_example(folder, (FOLDER / f"{name}.toml").read_text(encoding="utf-8"), {})
     else:
         raise InputError(f"There is no demo {name!r}. {suggest(name, DEMOS)}")
     return assess(folder / "spec.toml", out=folder, progress=progress)

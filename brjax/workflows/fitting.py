@@ -3,14 +3,20 @@
 import numpy as np
 from jaxtyping import Float
 
+from brjax.decision.pairing import evenly
 from brjax.io.cohort import Cohort
 from brjax.latent import fitting, population
 from brjax.latent.structure import Parameters
+from brjax.outcomes import TimeToEvent
+from brjax.outcomes.survival import cumulative_hazard
 from brjax.results import ranges
 from brjax.results.fit import LatentFit
 from brjax.results.model import Model
+from brjax.results.observed import Curve
 from brjax.results.provenance import provenance
 from brjax.runtime import Progress
+
+_CURVE_DRAWS = 200
 
 
 def fit_trial(
@@ -60,3 +66,31 @@ def prediction_sample(
     return model.in_data_units(
         population.prediction_sample(model.structure, parameters, covariates, rng, residuals=residuals)
     )
+
+
+def survival_curve(fit: LatentFit, trial: Cohort) -> Curve:
+    """For a sample of an arm's own patients, averaged over the traits' distribution."""
+    model, draws = fit.model, fit.parameters.spread_over(_CURVE_DRAWS)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(9)
+
+    def curve(name: str, arm: int, times: np.ndarray) -> np.ndarray:
+        outcome, j = model.outcomes[name], model.criteria.index(name)
+        assert isinstance(outcome, TimeToEvent)
+        assert trial.observations is not None
+        rows = np.flatnonzero((trial.arm == arm) & trial.observations.observed[j])
+        rows = rows[evenly(min(len(rows), 5000), len(rows))]
+        eta = draws.intercept[:, [j]] + draws.slopes[:, j] @ trial.observations.design[:, rows]
+        eta = np.quantile(eta, (np.arange(40) + 0.5) / 40, axis=1).T
+        frailty = np.exp(eta[..., None] + draws.trait_sd[:, j, None, None] * nodes)
+        group, extra = next(
+            (g, x) for g, x in zip(model.structure.groups, draws.extras, strict=True) if j < g.stop
+        )
+        baseline = cumulative_hazard(
+            np.asarray(extra[:, j - group.start]).T, outcome.edges, times / outcome.follow_up
+        )
+        return (
+            np.array([(np.exp(-one[:, None, None] * frailty) @ weights).mean(1) for one in baseline])
+            / weights.sum()
+        )
+
+    return curve

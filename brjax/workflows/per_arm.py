@@ -8,24 +8,28 @@ from jaxtyping import Float
 from brjax.decision.pairing import evenly
 from brjax.errors import ConvergenceWarning, InputError
 from brjax.inference.diagnostics import diagnose
-from brjax.io import evidence, outcomes
+from brjax.io import evidence
 from brjax.io.draws import UserDraws
 from brjax.io.evidence import Cell
-from brjax.io.tables import Table
+from brjax.outcomes.survival import cumulative_hazard
 from brjax.per_arm import sampling, survival
 from brjax.per_arm.stated import LINKS, relative_to
 from brjax.results import ranges
 from brjax.results.fit import PerArmFit
+from brjax.results.observed import Curve, Measured
 from brjax.results.provenance import provenance
 from brjax.runtime import Progress
 from brjax.spec import Spec
 from brjax.spec.criteria import Criterion, TimeToEventCriterion
 from brjax.spec.evidence import Prior
 
+_CURVE_DRAWS = 1000
 
-def read_cells(spec: Spec, table: Table | None, notes: list[Warning]) -> dict[str, list[Cell]]:
+
+def read_cells(
+    spec: Spec, arm: np.ndarray, measured: dict[str, Measured], notes: list[Warning]
+) -> dict[str, list[Cell]]:
     """Each criterion's evidence: for every arm, for a baseline alone, or none for a variable."""
-    arm, measured = outcomes.read_for_arms(table, spec) if table else (np.empty(0), {})
     cells = {}
     for name, criterion in spec.criteria.items():
         priors = [(criterion.prior_by_arm or {}).get(one, criterion.prior) or Prior() for one in spec.arms]
@@ -48,7 +52,9 @@ def read_cells(spec: Spec, table: Table | None, notes: list[Warning]) -> dict[st
     return cells
 
 
-def read_variables(spec: Spec, cells: dict[str, list[Cell]], user: UserDraws | None) -> dict[str, np.ndarray]:
+def read_variables(
+    spec: Spec, cells: dict[str, list[Cell]], user: UserDraws | None, notes: list[Warning]
+) -> dict[str, np.ndarray]:
     """The user's draws that the spec names, checked and spread over the decision's."""
     found = {}
     for name, criterion in spec.criteria.items():
@@ -68,22 +74,18 @@ def read_variables(spec: Spec, cells: dict[str, list[Cell]], user: UserDraws | N
                     f"within {low:g} and {high:g}. Give draws on the criterion's own scale."
                 )
             found[variable] = x.take(evenly(spec.draws, x.shape[1]), 1)
+    notes += _check_chains(user) if user else []
     return found
 
 
 def fit_per_arm(
     spec: Spec,
-    table: Table | None,
-    user: UserDraws | None,
+    cells: dict[str, list[Cell]],
+    variables: dict[str, np.ndarray],
     inputs: dict[str, str],
     notes: list[Warning],
     progress: Progress,
-) -> PerArmFit:
-    cells = read_cells(spec, table, notes)
-    variables = read_variables(spec, cells, user)
-    if user and variables:
-        inputs = inputs | {"posterior": user.digest()}
-        notes += _check_chains(user)
+) -> tuple[PerArmFit, Curve]:
     modelled = {
         (name, arm): one.evidence
         for name, own in cells.items()
@@ -99,6 +101,7 @@ def fit_per_arm(
         progress,
         always_nuts=spec.model.sampler == "nuts",
     )
+    hazards: dict[tuple[str, int], np.ndarray] = {}
     draws = dict(zip(places, sampled, strict=True))
     effects = np.empty((len(cells), len(spec.arms), spec.draws))
     observed, missing, follow_up = (np.full(effects.shape[1::-1], x) for x in (np.nan, 0.0, np.inf))
@@ -115,6 +118,8 @@ def fit_per_arm(
             own, arms = _relative(spec, name, own[0][0], arms[0])
         for k, (x, cell) in enumerate(zip(own, arms, strict=True)):
             effects[j, k] = _criterion(criterion, x, cell)
+            if cell.edges is not None:
+                hazards[name, k] = x[:, :: -(-spec.draws // _CURVE_DRAWS)].copy()
             observed[k, j], missing[k, j] = cell.observed or np.nan, cell.missing
             if cell.edges is not None and getattr(criterion, "summary", None) == "median":
                 follow_up[k, j] = cell.edges[-1]
@@ -134,7 +139,11 @@ def fit_per_arm(
         provenance=provenance(inputs, spec.seed, spec=spec.as_json()),
         cautions=[str(note) for note in notes],
     )
-    return with_ranges(fit, notes)
+
+    def curve(name: str, k: int, times: np.ndarray) -> np.ndarray:
+        return np.exp(-cumulative_hazard(hazards[name, k], np.asarray(cells[name][k].edges), times))
+
+    return with_ranges(fit, notes), curve
 
 
 def with_ranges(fit: PerArmFit, notes: list[Warning]) -> PerArmFit:

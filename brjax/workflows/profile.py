@@ -1,5 +1,8 @@
 """Single patients in depth: the utility difference's distribution, and the sweep over confidence."""
 
+import warnings
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pandas as pd
@@ -7,26 +10,31 @@ from jaxtyping import Array
 
 from brjax.errors import InputError
 from brjax.io.cohort import Cohort
-from brjax.io.preferences import Preferences
+from brjax.io.new_patients import NewPatients
 from brjax.io.tables import Source
-from brjax.latent.scorer import Patients, Scorer
-from brjax.results.assessment import rank_table
+from brjax.latent.ranker import Patients, Ranker
+from brjax.results import checks
 from brjax.results.fit import LatentFit
+from brjax.results.frames import rank_table
 from brjax.results.patients import SWEEP, Profile
-from brjax.runtime import single_core_jit, to_float32
+from brjax.runtime import single_core_jit
 from brjax.workflows import ranking
-from brjax.workflows.score import FitSource, prepare
+from brjax.workflows.fits import FitSource, open_latent_fit
 
 MAX_PROFILES = 1000
 
 
 def profile(fit: FitSource, patients: Source, *, condition_on_outcomes: bool = False) -> list[Profile]:
     """A `Profile` for each row of `patients`, which is a table as for `score`."""
-    fit, cohort, _ = prepare(fit, patients, condition_on_outcomes)
+    fit = open_latent_fit(fit)
+    table = NewPatients(patients, fit.model, with_outcomes=condition_on_outcomes)
+    cohort, _ = next(table.parts(MAX_PROFILES + 1))
     if len(cohort) > MAX_PROFILES:
         raise InputError(
             f"profile keeps every draw, and takes up to {MAX_PROFILES:,} patients; use score for more."
         )
+    for note in ([] if fit.converged else checks.convergence(fit)) + table.notes:
+        warnings.warn(note, stacklevel=2)
     return profiles(fit, cohort)
 
 
@@ -39,13 +47,17 @@ def _profile(fit: LatentFit, one: Cohort) -> Profile:
     ready = ranking.engine(fit, conditioned=conditioned)
     # The sweep is a batch of copies of the patient, each with another confidence.
     mean, (confidence,) = one.preferences
-    rows = np.zeros((1, ranking.batch_size(1)), int)
+    rows = np.zeros(ranking.batch_shape(1), int)
     batch = ranking.load_batch(ready, one, rows)
-    swept = Preferences(mean.repeat(rows.size, 0).T, np.resize([confidence, *SWEEP], rows.size))
-    ranks = np.asarray(
-        ranking.rank_batch(ready.scorer, Patients(batch.covariates, *to_float32(swept), batch.traits))[0]
+    swept = replace(
+        batch,
+        mean_weights=mean.repeat(rows.size, 0).T.astype(np.float32),
+        confidence=np.resize([confidence, *SWEEP], rows.size).astype(np.float32),
     )
-    differences = np.asarray(_first_differences(ready.scorer, batch), float)
+    ranks = np.asarray(ranking.rank_batch(ready.ranker, swept)[0])
+    differences = np.asarray(
+        _differences(ready.ranker, jax.tree.map(lambda x: np.asarray(x)[..., :1], batch)), float
+    )
     return Profile(
         id=str(one.ids[0]),
         rank_acceptability=rank_table(arms, ranks[0]),
@@ -57,5 +69,5 @@ def _profile(fit: LatentFit, one: Cohort) -> Profile:
 
 
 @single_core_jit
-def _first_differences(scorer: Scorer, batch: Patients) -> Array:
-    return scorer.differences(jax.tree.map(lambda x: x[..., :1], batch))[0]
+def _differences(ranker: Ranker, one: Patients) -> Array:
+    return ranker.differences(one)[0]

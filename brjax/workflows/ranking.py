@@ -1,7 +1,7 @@
-"""Ranking the arms from a latent trait fit for any number of patients in batches."""
+"""Ranking the arms from a latent trait fit for any number of patients, in batches, on every local device."""
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -9,75 +9,81 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as Split
 from jaxtyping import Array, Float, Int
 
-from brjax.decision.aggregation import AGGREGATIONS
-from brjax.decision.dirichlet import DirichletSampler
-from brjax.decision.pairing import pair
 from brjax.io.cohort import Cohort
 from brjax.latent import blocks
-from brjax.latent.prediction import Predictor, random_terms
-from brjax.latent.scorer import Patients, Scorer
+from brjax.latent.prediction import Predictor
+from brjax.latent.ranker import Patients, Ranker, batch_size
 from brjax.latent.structure import Observations
 from brjax.latent.traits import TraitSampler
 from brjax.results.fit import LatentFit
 from brjax.results.patients import Scores
-from brjax.runtime import Progress, in_threads, on_cpu, silent, single_core_jit, to_float32, to_numpy
+from brjax.results.scorer import ranker
+from brjax.results.subgroups import Groups
+from brjax.runtime import Progress, in_threads, silent, single_core_jit, to_float32, to_numpy
+
+_AXIS = "patient"
+
+
+@cache
+def mesh() -> Mesh | None:
+    """Patients are split over the local devices, if there are several; all else is on each."""
+    return Mesh(np.array(jax.local_devices()), (_AXIS,)) if jax.local_device_count() > 1 else None
+
+
+def _on_every_device(tree: Any) -> Any:
+    return jax.device_put(tree, (devices := mesh()) and NamedSharding(devices, Split()))
+
+
+def _split(function: Callable[..., Any], inputs: tuple[Any, ...], outputs: Split) -> Callable[..., Any]:
+    if (devices := mesh()) is None:
+        return function
+    return jax.shard_map(function, mesh=devices, in_specs=inputs, out_specs=outputs, check_vma=False)
+
+
+def _last_axis(patients: Patients) -> Patients:
+    """What all patients share has a patient axis of length 1."""
+    return jax.tree.map(lambda x: Split(*[None] * (x.ndim - 1), _AXIS if x.shape[-1] > 1 else None), patients)
 
 
 class Engine(NamedTuple):
-    """A fit's draws and base noise on the device. `traits` and `means` are for conditioned patients."""
+    """A fit's draws and base noise on the devices. `traits` and `means` are for conditioned patients."""
 
-    scorer: Scorer
+    ranker: Ranker
     traits: TraitSampler | None
     means: Predictor | None
 
 
 @lru_cache(maxsize=2)
 def engine(fit: LatentFit, *, conditioned: bool) -> Engine:
-    model, structure = fit.model, fit.model.structure
-    draws, repeats = pair(fit.spec.draws, fit.parameters.rho.size)
-    parameters = fit.parameters.spread_over(draws)
-    residuals = fit.spec.model.prediction == "outcome"
-    chance = random_terms(
-        structure,
-        parameters,
-        fit.spec.rng("predictions"),
-        repeats,
-        traits=not conditioned,
-        residuals=residuals,
-    )
-    rng, count = fit.spec.rng("weights"), len(fit.criteria)
-    scorer = Scorer(
-        Predictor.of(structure, parameters, chance),
-        fit.spec.value_functions(fit.criteria, model.on_standard_scale(fit.ranges)),
-        AGGREGATIONS[fit.spec.aggregation],
-        DirichletSampler.draw(rng, draws=draws, weights=repeats, criteria=count),
-        None
-        if fit.weights.confidence
-        else fit.weights.sample(rng, draws * repeats).reshape(-1, draws, repeats),
-    )
+    core, parameters = ranker(fit, fit.spec.draws, conditioned=conditioned)
     if not conditioned:
-        return Engine(to_float32(scorer), None, None)
+        return _on_every_device(Engine(to_float32(core), None, None))
+    structure = fit.model.structure
+    traits = TraitSampler.of(structure, parameters, fit.grid, fit.spec.rng("traits"))
     with jax.enable_x64(True):
-        traits = jax.device_put(TraitSampler.of(structure, parameters, fit.grid, fit.spec.rng("traits")))
-    return Engine(to_float32(scorer), traits, to_float32(Predictor.of(structure, parameters)))
+        return _on_every_device(
+            Engine(to_float32(core), traits, to_float32(Predictor.of(structure, parameters)))
+        )
 
 
-def batch_size(patients: int) -> int:
-    """A few fixed sizes, so that a new number of patients seldom compiles anew."""
-    # Whole vectors, but no power of two, whose rows would compete for the same lines of a CPU's cache.
-    return 208 if on_cpu() or patients <= 208 else 2048 if patients <= 8192 else 16384
+def batch_shape(patients: int) -> tuple[int, int]:
+    """The devices, and the patients on each."""
+    devices = jax.local_device_count()
+    return devices, batch_size(-(-patients // devices))
 
 
 def batches(fit: LatentFit, cohort: Cohort) -> Iterator[Int[np.ndarray, "block patient"]]:
     """Row numbers of equal-sized batches, padded with -1, in blocks that `TraitSampler` can take."""
-    size = batch_size(len(cohort))
+    devices, size = batch_shape(len(cohort))
     if cohort.observations is None:
         plan = np.pad(np.arange(len(cohort)), (0, -len(cohort) % size), constant_values=-1).reshape(-1, size)
     else:
         plan = blocks.plan(fit.model.structure, cohort.observations, sizes=size >> np.arange(4))
-    each = size // plan.shape[1]
+    each = devices * size // plan.shape[1]
     return iter(
         np.pad(plan, ((0, -len(plan) % each), (0, 0)), constant_values=-1).reshape(-1, each, plan.shape[1])
     )
@@ -86,7 +92,9 @@ def batches(fit: LatentFit, cohort: Cohort) -> Iterator[Int[np.ndarray, "block p
 def load_batch(ready: Engine, cohort: Cohort, rows: Int[np.ndarray, "block patient"]) -> Patients:
     flat = rows.ravel().clip(0)
     mean, confidence = (x if len(x) == 1 else x[flat] for x in cohort.preferences)
-    covariates, mean, confidence = to_float32((cohort.covariates[flat].T, mean.T, confidence))
+    covariates, mean, confidence = (
+        x.T.astype(np.float32, "C") for x in (cohort.covariates[flat], mean, confidence)
+    )
     if cohort.observations is None:
         return Patients(covariates, mean, confidence)
     with jax.enable_x64(True):
@@ -97,57 +105,72 @@ def load_batch(ready: Engine, cohort: Cohort, rows: Int[np.ndarray, "block patie
 
 @single_core_jit
 def _draw_traits(sampler: TraitSampler, patients: Observations) -> Float[Array, "draw trait patient"]:
-    return jnp.concatenate(lax.map(sampler, patients), axis=-1).astype(jnp.float32)
+    def draw(sampler: TraitSampler, patients: Observations) -> Array:
+        return jnp.concatenate(lax.map(sampler, patients), axis=-1).astype(jnp.float32)
+
+    return _split(draw, (Split(), Split(_AXIS)), Split(None, None, _AXIS))(sampler, patients)
 
 
 @single_core_jit
-def rank_batch(scorer: Scorer, patients: Patients) -> tuple[Array, dict[str, Array], dict[str, Array]]:
-    """Rank acceptabilities, the other columns of patients.csv, and block means for population errors."""
-    ranking = scorer(patients)
-    columns = {
-        "utility": ranking.utility,
-        "utility_difference": ranking.utility_difference,
-        "utility_difference_sd": ranking.utility_difference_sd,
-        "monte_carlo_error": ranking.rank_acceptability_error[..., 0],
-        "utility_difference_error": ranking.utility_difference_error,
-    }
-    by_block = {
-        "rank_1": ranking.block_rank_acceptability[..., 0],
-        "utility_difference": ranking.block_utility_difference,
-    }
-    return ranking.rank_acceptability, columns, by_block
+def rank_batch(ranker: Ranker, patients: Patients) -> tuple[Array, dict[str, Array], Array]:
+    """Rank acceptabilities, the other columns of patients.csv, and block means for errors over patients."""
+
+    def rank(ranker: Ranker, patients: Patients) -> tuple[Array, dict[str, Array], Array]:
+        ranking = ranker(patients)
+        columns = {
+            "utility": ranking.utility,
+            "utility_difference": ranking.utility_difference,
+            "utility_difference_sd": ranking.utility_difference_sd,
+            "monte_carlo_error": ranking.rank_acceptability_error[..., 0],
+            "utility_difference_error": ranking.utility_difference_error,
+        }
+        by_block = jnp.stack([ranking.block_rank_acceptability[..., 0], ranking.block_utility_difference], 1)
+        return ranking.rank_acceptability, columns, by_block
+
+    return _split(rank, (Split(), _last_axis(patients)), Split(_AXIS))(ranker, patients)
 
 
-_predict = single_core_jit(Predictor.mean)
+@single_core_jit
+def _predict(predictor: Predictor, patients: Patients) -> Array:
+    def mean(predictor: Predictor, patients: Any) -> Array:
+        return predictor.mean(patients.covariates, patients.traits)
+
+    return _split(mean, (Split(), _last_axis(patients)), Split(_AXIS))(predictor, patients)
 
 
 def rank_patients(
-    fit: LatentFit, cohort: Cohort, progress: Progress = silent, *, predictions: bool = False
+    fit: LatentFit,
+    cohort: Cohort,
+    progress: Progress = silent,
+    *,
+    groups: Groups | None = None,
+    predictions: bool = False,
 ) -> Scores:
     """Traits are conditioned on outcomes if the cohort has them. `predictions` needs them too."""
-    ready = engine(fit, conditioned=cohort.observations is not None)
+    ready, groups = (
+        engine(fit, conditioned=cohort.observations is not None),
+        groups or Groups.of({}, len(cohort)),
+    )
 
-    def work(rows: np.ndarray) -> tuple[np.ndarray, Any, dict[str, np.ndarray]]:
+    def work(rows: np.ndarray) -> tuple[np.ndarray, Any, np.ndarray]:
         patients, real = load_batch(ready, cohort, rows), rows.ravel() >= 0
-        means = _predict(ready.means, patients.covariates, patients.traits) if predictions else None
+        means = _predict(ready.means, patients) if predictions else None
         ranks, columns, by_block, means = jax.tree.map(
-            itemgetter(real), to_numpy((*rank_batch(ready.scorer, patients), means))
+            itemgetter(real), to_numpy((*rank_batch(ready.ranker, patients), means))
         )
-        with np.errstate(invalid="ignore"):  # infinite losses have no mean
-            sums = {name: x.sum(0, dtype=float) for name, x in by_block.items()}
-        return rows.ravel()[real], (ranks, columns, means), sums
+        return rows.ravel()[real], (ranks, columns, means), groups.sums(by_block, rows.ravel()[real])
 
     done, results = 0, None
-    totals: dict[str, np.ndarray] = {}
+    totals: Any = 0
     progress("Ranking patients", 0, len(cohort))
     for rows, batch, sums in in_threads(work, batches(fit, cohort)):
         results = results or jax.tree.map(lambda x: np.empty((len(cohort), *x.shape[1:]), x.dtype), batch)
         for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(batch), strict=True):
             whole[rows] = part
-        totals = {name: totals.get(name, 0) + x for name, x in sums.items()}
+        with np.errstate(invalid="ignore"):  # infinite losses have no mean
+            totals += sums
         progress("Ranking patients", done := done + len(rows), len(cohort))
     assert results is not None
     ranks, columns, means = results
-    errors = {name: x.std(0, ddof=1) / np.sqrt(len(x)) / len(cohort) for name, x in totals.items()}
     means = None if means is None else fit.model.in_data_units(means)
-    return Scores(cohort.ids, fit.spec.arms, ranks, columns, errors, means)
+    return Scores(cohort.ids, fit.spec.arms, ranks, columns, groups.totals(ranks, columns, totals), means)

@@ -10,20 +10,21 @@ import numpy as np
 
 from brjax.errors import DataWarning, InputError, listing, suggest
 from brjax.io import results
+from brjax.io.adam import Sources, Study
 from brjax.io.cohort import read_cohort
 from brjax.io.specs import SpecSource, read_toml, validate
-from brjax.io.tables import Source, Table
 from brjax.results import ranges
 from brjax.results.assessment import Assessment
 from brjax.results.fit import LatentFit, PerArmFit
+from brjax.results.observed import model_checks
 from brjax.runtime import Progress, silent
 from brjax.spec import Spec
 from brjax.spec.criteria import PREFERENCE_KEYS
 from brjax.workflows import patients
 from brjax.workflows.assess import conclude
-from brjax.workflows.fitting import prediction_sample
+from brjax.workflows.fits import FitSource, open_fit
+from brjax.workflows.fitting import prediction_sample, survival_curve
 from brjax.workflows.per_arm import with_ranges
-from brjax.workflows.score import FitSource, open_fit
 
 _CHANGEABLE = ("title", "note", "out_of_range", "aggregation", "margin", "weights", "report")
 _RANGE_KEYS = {"worst", "best", "better"}
@@ -32,7 +33,7 @@ _RANGE_KEYS = {"worst", "best", "better"}
 def rerank(
     fit: FitSource,
     preferences: SpecSource | None = None,
-    data: Source | None = None,
+    data: Sources | None = None,
     *,
     out: str | PathLike[str] | None = None,
     progress: Progress = silent,
@@ -53,15 +54,16 @@ def rerank(
     if isinstance(new, PerArmFit):
         if data is not None:
             raise InputError("A per-arm fit has no patient-level results, so it takes no table.")
-        return conclude(with_ranges(new, notes), None, notes, out, progress)
+        return conclude(with_ranges(new, notes), None, None, notes, out, progress)
     assert isinstance(new, LatentFit)
     new = replace(new, ranges=_latent_ranges(new, old.spec))
     if data is None:
-        return conclude(new, None, notes, out, progress)
-    trial = read_cohort(Table(data), new.model, [], with_outcomes=True)
+        return conclude(new, None, None, notes, out, progress)
+    trial = read_cohort(Study(spec, data, None).trial([]), new.model, [], with_outcomes=True)
     sample = prediction_sample(new.model, new.parameters, trial.covariates)
     cohorts = patients.Cohorts(trial, patients.named_rows(spec, trial), sample=sample)
-    return conclude(new, cohorts, notes, out, progress)
+    observed = model_checks(spec, np.asarray(trial.arm), trial.measured or {}, survival_curve(new, trial))
+    return conclude(new, cohorts, observed, notes, out, progress)
 
 
 def _changed(old: Spec, preferences: SpecSource | None) -> Spec:
@@ -93,7 +95,7 @@ def _changed(old: Spec, preferences: SpecSource | None) -> Spec:
 def _evidence_changes(old: Spec, new: Spec) -> list[str]:
     def fixed(spec: Spec) -> dict[str, Any]:
         keys = {key: x for key, x in spec if key not in (*_CHANGEABLE, "criteria", "data", "posterior")}
-        keys |= {"criteria": list(spec.criteria), "data": (spec.data.id, spec.data.arm)}
+        keys |= {"criteria": list(spec.criteria), "data": spec.data.model_copy(update={"path": None})}
         for name, criterion in spec.criteria.items():
             keys |= {f"criteria.{name}.{key}": x for key, x in criterion if key not in PREFERENCE_KEYS}
             if spec.model.kind == "latent_trait":  # it sets the sign of the loading

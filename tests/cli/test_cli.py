@@ -6,6 +6,9 @@ import sys
 import pandas as pd
 import pytest
 
+from brjax.examples import DEMOS
+from tests.trials import mixed_trial
+
 
 @pytest.fixture
 def brjax(tmp_path):
@@ -33,7 +36,7 @@ def test_demo_then_score(brjax, tmp_path):
     )
     assert "Sampling" in done.stderr
     assert len(pd.read_csv(tmp_path / "brjax-demo" / "patients.csv")) == 3 * 254
-    assert brjax("score", "brjax-demo/fit.nc", "brjax-demo/trial.csv", "--out", "new.csv").returncode == 0
+    assert brjax("score", "brjax-demo/fit.nc", "brjax-demo/adsl.parquet", "--out", "new.csv").returncode == 0
     assert list(pd.read_csv(tmp_path / "new.csv")) == list(
         pd.read_csv(tmp_path / "brjax-demo" / "patients.csv")
     )
@@ -55,7 +58,7 @@ def test_status_3_when_the_sampler_does_not_converge(brjax, tmp_path):
     ("arguments", "message"),
     [
         (["assess", "absent.toml"], "absent.toml cannot be read"),
-        (["assess", "junk"], "not valid UTF-8 TOML"),
+        (["assess", "junk"], "not valid TOML"),
         (["score", "junk", "junk"], "damaged"),
         (["demo", "cdsic"], "Did you mean 'cdisc'?"),
         (["simulate", "creatine", "--patients", "0"], "patients"),
@@ -70,4 +73,15 @@ def test_status_2_on_bad_input(brjax, tmp_path, arguments, message):
 
 
 def test_demos_are_listed(brjax):
-    assert [line.split()[0] for line in brjax("demo", "--list").stdout.splitlines()] == ["cdisc", "creatine"]
+    assert [line.split()[0] for line in brjax("demo", "--list").stdout.splitlines()] == list(DEMOS)
+
+
+def test_init_check_assess_rerank_and_export(brjax, tmp_path):
+    mixed_trial(90).drop(columns=["months", "died"]).to_csv(tmp_path / "trial.csv", index=False)
+    (tmp_path / "spec.toml").write_text(brjax("init", "trial.csv").stdout)
+    assert "usable" in brjax("assess", "spec.toml", "--check").stdout
+    assert "DRAFT" in brjax("assess", "spec.toml", "--out", "first").stdout
+    (tmp_path / "new.toml").write_text('aggregation = "product"')
+    assert brjax("rerank", "first/fit.nc", "new.toml", "--out", "second").returncode == 0
+    assert brjax("export", "second", "--out", "tables").returncode == 0
+    assert list(pd.read_csv(tmp_path / "tables" / "utility.csv")["arm"]) == ["control", "high", "low"]

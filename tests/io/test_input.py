@@ -28,10 +28,9 @@ def with_weights(**own):
         (lambda t: t[:0], "has no rows"),
         (changed("score", "high"), r"'score' has text where numbers are expected \(row 5: 'high'\)"),
         (changed("age", "unknown"), r"'age' has text .*row 5: 'unknown'.*model.categorical"),
-        (lambda t: t.assign(age=[f"{40 + i % 9},5" for i in t.index]), "'age' looks like numbers"),
-        (changed("site", "North"), "differ only in letter case"),
+        (lambda t: t.assign(age=[f"{40 + i % 9} y" for i in t.index]), "'age' looks like numbers"),
+        (changed("score", "50,125"), "decimal mark is in doubt"),
         (changed("site", "north."), "final punctuation"),
-        (lambda t: pd.DataFrame({";".join(t): ["1;2"]}), "not separated by commas"),
         (changed("score", np.inf), "infinite"),
         (changed("id", "0000"), r"duplicate ids \(row 2: '0000', row 5: '0000'\)"),
         (changed("id", None), "blank ids"),
@@ -105,37 +104,6 @@ def test_all_faults_are_listed_together():
     with pytest.raises(brjax.InputError) as error:
         brjax.assess(mixed_spec(), table)
     assert str(error.value).count("\n- ") == 3
-
-
-def arrays(table):
-    trial = prepared(mixed_spec(), table)[1].observations
-    return np.concatenate([x.ravel() for x in (trial.design, *trial.y, trial.observed)])
-
-
-@pytest.mark.parametrize(
-    ("name", "save"),
-    [
-        ("a.parquet", lambda t, p: t.to_parquet(p)),
-        ("a.csv.gz", lambda t, p: t.to_csv(p, index=False)),
-        ("a.tsv", lambda t, p: t.to_csv(p, sep="\t", index=False)),
-        ("excel.csv", lambda t, p: t.to_csv(p, index=False, encoding="utf-8-sig", lineterminator="\r\n")),
-        ("upper.csv", lambda t, p: t.rename(columns=str.upper).to_csv(p)),
-        ("r.csv", lambda t, p: t.to_csv(p, na_rep="NA")),
-        (
-            "flags.csv",
-            lambda t, p: t.assign(rash=t["rash"].map({0: "no", 1: "Yes"}), died=t["died"] > 0).to_csv(p),
-        ),
-        (
-            "loose.csv",
-            lambda t, p: p.write_text(
-                t.to_csv(index=False).replace(",", " , ").replace("\n", "\n\n") + ",,,,,,,,,,,\n"
-            ),
-        ),
-    ],
-)
-def test_files_as_people_save_them_give_the_same_arrays(name, save, tmp_path):
-    save(mixed_trial(60), tmp_path / name)
-    np.testing.assert_allclose(arrays(tmp_path / name), arrays(mixed_trial(60)), atol=1e-12)
 
 
 def test_labels_stay_as_typed(tmp_path):

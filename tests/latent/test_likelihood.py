@@ -8,7 +8,6 @@ import pytest
 from jax.flatten_util import ravel_pytree
 from scipy.special import softmax
 
-from brjax.examples import cdisc
 from brjax.inference.quadrature import Grid
 from brjax.latent import blocks
 from brjax.latent.fitting import first_grid, in_blocks
@@ -16,7 +15,7 @@ from brjax.latent.likelihood import log_likelihood
 from brjax.latent.structure import Parameters
 from brjax.latent.traits import TraitSampler
 from tests import brute_force
-from tests.trials import mixed_spec, mixed_trial, prepared, reference, shared
+from tests.trials import CDISC, cdisc_table, mixed_spec, mixed_trial, prepared, reference, shared
 
 FULL = {"loadings": "full", "anchors": ["score", "marker"]}
 
@@ -140,7 +139,7 @@ def test_log_likelihood_at_lavaans_estimates(name):
     }
     spec = {
         "arms": ["placebo", "penicillamine"],
-        "model": {"covariates": ["age", "sex"]},
+        "model": {"kind": "latent_trait", "covariates": ["age", "sex"]},
         "criteria": criteria,
     }
     loadings = {
@@ -160,18 +159,27 @@ def test_log_likelihood_at_lavaans_estimates(name):
 
 @pytest.mark.parametrize("traits", [1, 2])
 def test_log_likelihood_at_glmers_estimates(traits):
-    glmer, table = reference("glmer_cdisc_ae.json"), cdisc.patient_table()
-    events = pd.read_parquet(cdisc.FOLDER / "adae.parquet").query("TRTEMFL == 'Y'")
+    glmer, table = reference("glmer_cdisc_ae.json"), cdisc_table()
+    events = pd.read_parquet(CDISC / "adae.parquet").query("TRTEMFL == 'Y'")
     for name in ("pruritus", "erythema", "rash", "hyperhidrosis"):
-        table[name] = table["id"].isin(events.loc[events["AEDECOD"] == name.upper(), "USUBJID"]).astype(int)
-    table = table.assign(low=table["arm"].str.contains("Low"), high=table["arm"].str.contains("High"))
+        table[name] = (
+            table["USUBJID"].isin(events.loc[events["AEDECOD"] == name.upper(), "USUBJID"]).astype(int)
+        )
+    table = table.assign(low=table["TRT01P"].str.contains("Low"), high=table["TRT01P"].str.contains("High"))
     # Two traits that are almost perfectly correlated are one trait.
     trait = {name: k % traits for k, name in enumerate(glmer["outcomes"])}
     criteria = {
         n: {"role": ["benefit", "risk"][t], "type": "binary", "column": n, "better": "lower"}
         for n, t in trait.items()
     }
-    model, trial = prepared({"arms": sorted(set(table["arm"])), "criteria": criteria}, table)
+    model, trial = prepared(
+        {
+            "arms": sorted(set(table["TRT01P"])),
+            "data": {"id": "USUBJID", "arm": "TRT01P"},
+            "criteria": criteria,
+        },
+        table,
+    )
     loadings = {name: glmer["latent_sd"] * np.eye(2)[t] for name, t in trait.items()}
     value = at_estimates(
         model, trial, table, glmer["coefficients"], loadings, 0.3 if traits == 1 else 1 - 1e-9

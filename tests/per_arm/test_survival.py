@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import brjax
+from brjax.io.outcomes import read_for_arms
 from brjax.io.tables import Table
 from brjax.per_arm import sampling, survival
 from brjax.runtime import silent
@@ -34,7 +35,11 @@ def test_matches_bayes_survival():
             arms=["a", "b"], criteria={"x": timed("median", intervals=case["n_intervals"], prior=prior)}
         )
         rows = pd.DataFrame({key: case[key] for key in ("time", "event")})
-        cells.append(read_cells(spec, Table(pd.concat([rows.assign(arm=arm) for arm in "ab"])), [])["x"][0])
+        cells.append(
+            read_cells(
+                spec, *read_for_arms(Table(pd.concat([rows.assign(arm=arm) for arm in "ab"])), spec, []), []
+            )["x"][0]
+        )
     draws, diagnostics = sampling.sample(
         [cell.evidence for cell in cells],
         np.random.default_rng,

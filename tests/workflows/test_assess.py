@@ -30,10 +30,10 @@ def coded(fit, table):
     return read_cohort(Table(table), fit.model, [], with_outcomes=False).covariates
 
 
-def assert_same_rows(a, b):
+def assert_same_rows(a, b, draws=10_000):
     """Up to float32 rounding, which may turn a draw or two."""
     np.testing.assert_allclose(a[NUMBERS[:3]], b[NUMBERS[:3]], atol=1e-4)
-    np.testing.assert_allclose(a[NUMBERS[3:]], b[NUMBERS[3:]], atol=3e-4)
+    np.testing.assert_allclose(a[NUMBERS[3:]], b[NUMBERS[3:]], atol=3 / draws)
 
 
 def test_true_effects_are_recovered(result):
@@ -258,7 +258,7 @@ def test_names_stay_text_in_the_report(result):
     page = render(dataclasses.replace(result, fit=dataclasses.replace(result.fit, model=model)))
     assert "<script>alert" not in page
     assert page.count("&lt;script&gt;") >= 4
-    assert page.count("data:image/svg+xml") == 7 + len(result.profiles)
+    assert page.count("data:image/svg+xml") == 8 + len(result.profiles)
     assert all(arm in page for arm in ARMS)
 
 

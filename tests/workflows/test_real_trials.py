@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 import brjax
-from brjax.examples import cdisc
-from tests.trials import TESTS, reference, shared
+from tests.trials import CDISC, TESTS, reference, shared
 
 
 def assert_matches_arm_summaries(result, summaries, names):
@@ -72,21 +71,6 @@ def test_cdisc_pilot(tmp_path):
     assert "CDISC" in (tmp_path / "TERMS.md").read_text()
 
 
-def test_the_derived_cdisc_table_has_the_known_counts():
-    table = cdisc.patient_table()
-    for arm, known in reference("cdisc_summaries.json")["arms"].items():
-        rows = table[table["arm"] == arm]
-        for name in ("dermatologic", "dizziness", "nausea_vomiting", "syncope"):
-            assert {"n": len(rows), "events": rows[name].sum()} == known["binary"][name]
-        assert rows["adas_change"].mean() == pytest.approx(known["continuous"]["adas_chg_locf"]["mean"])
-        assert rows["cibic"].mean() == pytest.approx(
-            np.average(
-                *list(known["ordinal"]["cibic_locf"].values())[:1],
-                weights=known["ordinal"]["cibic_locf"]["counts"],
-            )
-        )
-
-
 def test_treatment_effects_match_lavaan_with_full_loadings():
     lavaan = json.loads(shared("reference/mlt/lavaan_pbc.json").read_text())
     table = pd.read_csv(shared("data/pbc.csv")).eval("platelet100 = platelet_1y / 100")
@@ -110,7 +94,10 @@ def test_treatment_effects_match_lavaan_with_full_loadings():
 
 
 def test_monte_carlo_error_matches_refits_with_other_seeds():
-    spec, table = tomllib.loads((cdisc.FOLDER / "spec.toml").read_text()), cdisc.patient_table()
+    spec, table = (
+        tomllib.loads((CDISC / "spec.toml").read_text()),
+        {path.name: path for path in CDISC.iterdir()},
+    )
     summaries = [brjax.assess(spec | {"seed": seed}, table).summary for seed in range(1, 11)]
     assert all(one["converged"] for one in summaries)
     population = [

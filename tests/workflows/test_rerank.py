@@ -10,10 +10,8 @@ import xarray as xr
 import brjax
 from tests import brute_force
 from tests.summaries import demo_spec
-from tests.trials import TESTS, mixed_spec, mixed_trial
+from tests.trials import RELEASED, mixed_spec, mixed_trial
 from tests.workflows.test_assess import coded
-
-RELEASED = TESTS / "stored" / "latent_trait_1.nc"
 
 
 def test_a_fit_of_format_1_opens_whole():

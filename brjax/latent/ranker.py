@@ -11,7 +11,13 @@ from brjax.decision.dirichlet import Concentration, DirichletSampler
 from brjax.decision.kernel import Ranking, Values, Weights, rank, utilities, window
 from brjax.decision.values import ValueFunctions
 from brjax.latent.prediction import Predictor, Traits
-from brjax.runtime import Held, materialise, tile_cells
+from brjax.runtime import Held, materialise, on_cpu, tile_cells
+
+
+def batch_size(patients: int) -> int:
+    """A few fixed sizes, so that a new number of patients seldom compiles anew."""
+    # Whole vectors, but no power of two, whose rows would compete for the same lines of a CPU's cache.
+    return 208 if on_cpu() or patients <= 208 else 2048 if patients <= 8192 else 16384
 
 
 class Patients(eqx.Module):
@@ -23,7 +29,7 @@ class Patients(eqx.Module):
     traits: Traits | None = None
 
 
-class Scorer(eqx.Module):
+class Ranker(eqx.Module):
     """All that a patient's result depends on, apart from the patient."""
 
     predictor: Predictor
@@ -33,12 +39,16 @@ class Scorer(eqx.Module):
     constrained: Float[Held, "criterion draw weight"] | None = None
     """Weights that no Dirichlet describes, for patients whose confidence is 0."""
 
-    def __call__(self, patients: Patients) -> Ranking:
+    def __call__(self, patients: Patients, temperature: Array | None = None) -> Ranking:
         draws, repeats = self.sampler.log_uniform.shape[:2]
         concentration = Concentration.of(patients.mean_weights, patients.confidence)
         tile = max(1, tile_cells() // (repeats * patients.covariates.shape[1]))
         return rank(
-            partial(self._evaluate, patients, concentration), draws, tile=tile, aggregation=self.aggregation
+            partial(self._evaluate, patients, concentration),
+            draws,
+            tile=tile,
+            aggregation=self.aggregation,
+            temperature=temperature,
         )
 
     def differences(self, patients: Patients) -> Float[Array, "patient draw arm"]:
