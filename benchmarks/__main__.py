@@ -1,39 +1,52 @@
-"""Run the benchmarks and print their figures as JSON."""
+"""Run the benchmarks on whatever CPU or GPU there is, and write their figures as JSON and plots."""
 
 import argparse
 import json
+import multiprocessing
+import os
 import platform
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-NAMES = ("commands", "fit", "population", "summaries")
+NAMES = ("kernel", "population", "scale", "summaries", "reading", "commands", "shapes", "fit")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; all by default")
-    parser.add_argument("--out", type=Path, help="also write the JSON here")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(NAMES):
-        parser.error(f"no benchmark {unknown.pop()!r}")
-    # In this order: a process that has started JAX holds the GPU, which the first two need for theirs.
-    results = {
-        name: import_module(f"benchmarks.{name}").run()
-        for name in NAMES
-        if name in (arguments.names or NAMES)
-    }
+def _run(name: str) -> dict[str, Any]:
+    results = import_module(f"benchmarks.{name}").run()
 
     import jax
 
     from brjax.runtime import cores
 
-    libraries = {name: version(name) for name in ("jax", "numpyro", "numpy")}
-    machine = {"device": jax.devices()[0].device_kind, "cores": cores(), "python": platform.python_version()}
-    text = json.dumps({"machine": machine | libraries, **results}, indent=2, default=float)
-    print(text)
-    if arguments.out:
-        arguments.out.write_text(text + "\n", encoding="utf-8")
+    libraries = {name: version(name) for name in ("brjax", "jax", "numpyro", "numpy")}
+    devices = {"device": jax.devices()[0].device_kind, "devices": jax.local_device_count(), "cores": cores()}
+    return {"machine": devices | {"python": platform.python_version()} | libraries, **results}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; all by default")
+    parser.add_argument(
+        "--out", type=Path, default=Path("benchmark-results"), help="the folder to write into"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(NAMES):
+        parser.error(f"no benchmark {unknown.pop()!r}")
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the commands need the GPU too
+    for name in arguments.names or NAMES:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            results = fresh.submit(_run, name).result()
+        print(text := json.dumps({name: results}, indent=2, default=float), flush=True)
+        (arguments.out / f"{name}.json").write_text(text + "\n", encoding="utf-8")
+        if name == "kernel":
+            title = "brjax {brjax}, jax {jax}: {devices} x {device}, {cores} cores".format(
+                **results["machine"]
+            )
+            import_module("benchmarks.kernel").plot(results, title, arguments.out / "kernel.png")
 
 
 if __name__ == "__main__":

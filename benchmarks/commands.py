@@ -1,36 +1,19 @@
 """Whole commands in fresh processes: wall time and peak memory, with an empty compilation cache and again."""
 
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 import tomllib
 from pathlib import Path
 from typing import Any
 
+from benchmarks.timing import command
+
 STROKE = Path(__file__).parents[1] / "tests" / "specs" / "ist.toml"
-
-
-def _measure(folder: str, *arguments: object) -> dict[str, float]:
-    command = [sys.executable, "-m", "brjax", *map(str, arguments)]
-    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
-    with Path(folder, "log").open("w+") as log:
-        start = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen(command, env=environment, stdout=log, stderr=log).pid, 0)
-        seconds = time.perf_counter() - start
-    if status:
-        raise RuntimeError(f"{command} failed:\n{Path(folder, 'log').read_text()}")
-    return {
-        "seconds": seconds,
-        "peak_gb": usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024),
-    }
 
 
 def _cold_and_cached(folder: str, *arguments: object) -> dict[str, Any]:
     shutil.rmtree(f"{folder}/cache", ignore_errors=True)
-    return {state: _measure(folder, *arguments) for state in ("cold", "cached")}
+    return {state: command(folder, *arguments) for state in ("cold", "cached")}
 
 
 def run() -> dict[str, Any]:
@@ -44,12 +27,12 @@ def run() -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         results["demo creatine"] = _cold_and_cached(folder, "demo", "creatine", "--out", f"{folder}/demo")
         for patients in (100, 200_000):
-            _measure(
+            command(
                 folder, "simulate", "creatine", "--patients", patients, "--seed", 1, "--out", f"{folder}/new"
             )
             files = (f"{folder}/demo/fit.nc", f"{folder}/new/trial.csv", "--out", f"{folder}/scores.csv")
             results[f"score {patients:,} patients"] = _cold_and_cached(folder, "score", *files)
-        results["help"] = _measure(folder, "--help")
+        results["help"] = command(folder, "--help")
     data = STROKE.parent / tomllib.loads(STROKE.read_text(encoding="utf-8"))["data"]["path"]
     with tempfile.TemporaryDirectory() as folder:
         results["stroke trial"] = (

@@ -56,7 +56,20 @@ def run() -> dict[str, Any]:
         for name, rate in rates.items()
     }
     gap = brjax.score(fit, trial)["rank_1"] - baseline()["rank_1"]
-    return results | {"rms_gap_in_rank_1": np.sqrt((gap**2).mean()), "array kernel": _array_kernel()}
+    # Error falls with the root of the draws, so at equal error the ratio of variances multiplies the speed.
+    few, seeds = np.arange(0, len(trial), 8), range(1, 13)
+    reseeded = (fit.with_spec(fit.spec.model_copy(update={"seed": seed})) for seed in seeds)
+    ours = [brjax.score(one, trial.iloc[few])["rank_1"] for one in reseeded]
+    theirs = [
+        numpy_smaa.score(fit, cohort.covariates[few], concentrations[few], np.random.default_rng(seed))[
+            "rank_1"
+        ]
+        for seed in seeds
+    ]
+    variance, plain = (np.var(x, 0, ddof=1).mean() for x in (ours, theirs))
+    errors = {"rmse": np.sqrt(variance), "numpy_rmse": np.sqrt(plain), "rms_gap": np.sqrt((gap**2).mean())}
+    errors["times_numpy_at_equal_rmse"] = results["new patients"]["times_numpy"] * plain / variance
+    return results | {"rank_1": errors, "array kernel": _array_kernel()}
 
 
 def _array_kernel() -> dict[str, float]:

@@ -1,10 +1,20 @@
-"""Timing warm work."""
+"""Timing warm work, and whole commands."""
 
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 
 import jax
+
+_MEASURED = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 def seconds(work: Callable[[], object], repeats: int = 7) -> float:
@@ -17,3 +27,17 @@ def seconds(work: Callable[[], object], repeats: int = 7) -> float:
 
     once()
     return statistics.median(once() for _ in range(repeats))
+
+
+def command(folder: str, *arguments: object) -> dict[str, float]:
+    """Wall time and peak memory of `brjax` in a fresh process, whose compilation cache is in `folder`."""
+    # A child's peak starts from its parent's memory, so a small process stands between.
+    line = [sys.executable, "-c", _MEASURED, sys.executable, "-m", "brjax", *map(str, arguments)]
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
+    start = time.perf_counter()
+    done = subprocess.run(line, env=environment, capture_output=True, text=True)
+    taken = time.perf_counter() - start
+    if done.returncode:
+        raise RuntimeError(f"{arguments} failed:\n{done.stderr}")
+    peak = int(done.stdout.split()[-1]) * (1 if sys.platform == "darwin" else 1024)
+    return {"seconds": taken, "peak_gb": peak / 1e9}

@@ -111,7 +111,15 @@ def _smaa(
                 jnp.arange(len(rows)),
             )
         flat = x.reshape(-1, *shape[-3:]).astype(jnp.result_type(x, 0.0))
-        return lambda index: flat[rows[:, None], index[None] if shape[-3] > 1 else 0 * index[None, :1]].T
+
+        def of_patient(row: Array, index: Array) -> Array:
+            length = len(index) if shape[-3] > 1 else 1
+            start = (row, index[0].astype(row.dtype) * (shape[-3] > 1), 0 * row, 0 * row)
+            return lax.dynamic_slice(flat, start, (1, length, *shape[-2:]))
+
+        if len(rows) == 1:
+            return lambda index: of_patient(rows[0], index).T
+        return lambda index: jax.vmap(of_patient, (0, None))(rows, index)[:, 0].T
 
     def rank_tile(rows: Array) -> Ranking:
         values_at, weights_at = source(values, v, rows), source(weights, w, rows)

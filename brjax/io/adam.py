@@ -82,7 +82,9 @@ class Study:
         """The population's rows of the patient table, with every column that the spec derives."""
         spec, data = self.spec, self.spec.data
         if "" not in self.tables:
-            self.tables[""] = Table(self.main, expected=spec.columns(with_outcomes=True))
+            self.tables[""] = Table(
+                self.main, expected=spec.columns(with_outcomes=True), numeric=spec.numeric_columns
+            )
         table = self.tables[""].where()
         reduced = self.reduce(self.derivations(with_outcomes=True), notes)
         if reduced:

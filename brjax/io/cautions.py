@@ -26,7 +26,7 @@ def of_trial(
     notes = [_exposure(table, spec, arm, column) for column in columns]
     table.check()
     step = -(-len(arm) // _SAMPLED_ROWS)
-    values = {name: _by_patient(one)[::step] for name, one in measured.items()}
+    values = {name: _by_patient(one, step) for name, one in measured.items()}
     events = {name: _events(spec.criteria[name], x) for name, x in values.items()}
     for a, b in combinations(values, 2):
         first, second = events[a], events[b]
@@ -53,10 +53,12 @@ def _exposure(table: Table, spec: Spec, arm: np.ndarray, column: str) -> str:
     )
 
 
-def _by_patient(outcome: Measured) -> np.ndarray:
-    values = np.full(len(outcome.observed), np.nan)
-    values[outcome.observed] = outcome.columns.get("event", outcome.columns.get("column"))
-    return values
+def _by_patient(outcome: Measured, step: int) -> np.ndarray:
+    seen = values = outcome.columns["event" if "event" in outcome.columns else "column"]
+    if len(seen) < len(outcome.observed):
+        values = np.full(len(outcome.observed), np.nan)
+        values[outcome.observed] = seen
+    return values[::step].copy()
 
 
 def _events(criterion: Criterion, values: np.ndarray) -> Bool[np.ndarray, " patient"] | None:

@@ -51,9 +51,9 @@ def _only_text(column: pd.Series) -> pd.Series:
     return column.where([isinstance(x, str) for x in column]) if column.dtype == object else column
 
 
-def _mark(texts: list[str]) -> str | None:
+def decimal_mark(texts: list[str]) -> str | None:
     """The decimal mark, if some of the texts can be read with it alone and none with the other alone."""
-    fits = {mark: {text for text in texts if re.match(_pattern(mark), text)} for mark in ".,"}
+    fits = {mark: set(filter(re.compile(_pattern(mark)).match, texts)) for mark in ".,"}
     marks = [mark for mark, other in (".,", ",.") if fits[mark] - fits[other]]
     return marks[0] if len(marks) == 1 else None
 
@@ -77,11 +77,23 @@ class Decimals:
             cells = frame.select_dtypes([object, "str"]).to_numpy().ravel()
             return [x.strip(" <>") for x in set(cells) if isinstance(x, str) and ("," in x or "." in x)]
 
-        return _mark(texts(self.head.loc[:, self.head.columns == name])) or _mark(texts(self.head))
+        return decimal_mark(texts(self.head.loc[:, self.head.columns == name])) or decimal_mark(
+            texts(self.head)
+        )
 
     def parse(self, column: pd.Series, name: str) -> Parsed:
         if pd.api.types.is_numeric_dtype(column):
             return Parsed(column.to_numpy(float, na_value=np.nan), np.zeros(len(column), bool))
+        if (
+            column.dtype != object
+            and len(column) > _EVIDENCE_ROWS
+            and column.head(_EVIDENCE_ROWS).nunique() < 50
+        ):
+            codes, distinct = pd.factorize(column, use_na_sentinel=False)  # flags and levels: read each once
+            return Parsed(*(x[codes] for x in self._each(pd.Series(distinct), name)))
+        return self._each(column, name)
+
+    def _each(self, column: pd.Series, name: str) -> Parsed:
         texts = _texts(written := _only_text(column))
         blank = pc.fill_null(pc.is_in(pc.ascii_lower(texts), pa.array(MISSING)), True)
         numbers = self._numbers(pc.if_else(blank, None, texts), name)

@@ -98,6 +98,8 @@ def _observations(
 ) -> Observations:
     def encoded(name: str) -> np.ndarray:
         seen = model.outcomes[name].encode(measured[name].columns)
+        if seen.shape[1] == len(arm):
+            return seen
         y = np.zeros((len(seen), len(arm)))
         y[:, measured[name].observed] = seen
         return y

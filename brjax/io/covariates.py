@@ -13,6 +13,7 @@ from brjax.spec import Spec
 
 MAX_LEVELS = 100
 _DRESSED_NUMBER = re.compile(r"[-+$€£]?\d[\d.,]* ?(%|[a-zA-Z/]{1,6})?")
+_MARKUP = re.compile(r"</?[a-z]+>|&nbsp;|\*\*|\x1b\[\d*m")
 _TEXT_REMEDY = "Leave a missing value blank; if the column holds categories, list it in model.categorical."
 
 
@@ -56,14 +57,18 @@ def _check_levels(table: Table, name: str, codes: np.ndarray, levels: list[str],
                 f"Write plain numbers with a decimal point. {_TEXT_REMEDY}",
             )
         folded = set(map(fold, levels))
-        bare = [level.strip(".,;") for level in folded]
-        twins = np.array([bare.count(fold(level).strip(".,;")) > 1 for level in levels])
+        bare = [_bare(level) for level in folded]
+        twins = np.array([bare.count(_bare(fold(level))) > 1 for level in levels])
         table.refuse(
             name,
             twins[codes],
-            "has levels that differ only in final punctuation",
+            "has levels that differ only in markup or final punctuation",
             "Spell each level one way, or list the column in model.categorical.",
         )
+
+
+def _bare(level: str) -> str:
+    return _MARKUP.sub("", level).strip(".,; ")
 
 
 def _one_spelling(counts: dict[str, int]) -> dict[str, int]:
@@ -77,7 +82,7 @@ def _one_spelling(counts: dict[str, int]) -> dict[str, int]:
 def encode(
     table: Table, covariates: list[Covariate], notes: list[Warning]
 ) -> Float[np.ndarray, "patient term"]:
-    columns = [np.empty((len(table), 0))]
+    columns: list[np.ndarray] = []
     for covariate in covariates:
         name = covariate.name
         if isinstance(covariate, Numeric):
@@ -105,4 +110,4 @@ def encode(
                 )
             )
         columns += covariate.encode(values)
-    return np.column_stack(columns)
+    return np.array(columns).reshape(-1, len(table)).T

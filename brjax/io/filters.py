@@ -5,7 +5,7 @@ import operator
 import numpy as np
 from jaxtyping import Bool
 
-from brjax.errors import DataWarning, suggest
+from brjax.errors import Counted, DataWarning, suggest
 from brjax.io.cells import fold
 from brjax.io.tables import Table
 from brjax.spec.rows import Cell, Condition, Filter
@@ -54,6 +54,15 @@ def _meets(table: Table, column: str, condition: Condition, whose: str, notes: l
         for key, compare in _COMPARISONS.items()
         if (limit := getattr(condition, key)) is not None
     ]
+    if tests and (blank := np.isnan(table.numbers(column)).sum()):
+        notes.append(
+            Counted(
+                f"{whose}: {column!r} is blank in ",
+                blank,
+                None,
+                f" row(s) of {table.name}, which do not pass.",
+            )
+        )
     if condition.one_of:
         tests.append(np.any(list(map(equal, condition.one_of)), 0))
     if condition.none_of:

@@ -3,8 +3,10 @@
 Text stays text: `007` and `None` are as typed.
 """
 
+import copy
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -16,7 +18,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from brjax.io.cells import fold, text_of
+from brjax.io.cells import decimal_mark, fold, text_of
 
 EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
 SAS = (".xpt", ".sas7bdat")
@@ -62,18 +64,19 @@ def in_memory(source: Any) -> Opened:
     return Opened(_numbered(batch.to_pandas() for batch in batches), getattr(source, "shape", [0])[0])
 
 
-def from_path(path: Path, expected: set[str]) -> Opened:
+def from_path(path: Path, expected: set[str], numeric: set[str]) -> Opened:
+    """Given `numeric` columns, the table is wanted whole."""
     suffix = path.suffix.lower()
     if not path.exists():
         raise FileNotFoundError
     if path.is_dir() or suffix in (".parquet", ".pq"):
-        return _parquet(path)
+        return _parquet(path, 2**24 if numeric else _BATCH_ROWS)
     if suffix in EXCEL:
         return _excel(path, expected)
-    return _sas(path) if suffix in SAS else _delimited(path, expected)
+    return _sas(path) if suffix in SAS else _delimited(path, expected, numeric)
 
 
-def _parquet(path: Path) -> Opened:
+def _parquet(path: Path, rows: int) -> Opened:
     import pyarrow.dataset as ds
     import pyarrow.parquet as pq
 
@@ -92,8 +95,8 @@ def _parquet(path: Path) -> Opened:
             own = ds.get_partition_keys(partitioning.parse(f"/{Path(file).relative_to(path).as_posix()}"))
             # Unlike a dataset's scanner, this reads nothing ahead.
             with pq.ParquetFile(file, pre_buffer=False, buffer_size=2**20) as parquet:
-                for batch in parquet.iter_batches(_BATCH_ROWS, use_threads=False):
-                    yield batch.to_pandas().assign(**own)
+                for batch in parquet.iter_batches(rows):
+                    yield batch.to_pandas(split_blocks=True).assign(**own)
 
     return Opened(_numbered(frames()), sum(pq.read_metadata(file).num_rows for file in files))
 
@@ -144,7 +147,7 @@ def encoding_of(head: bytes) -> str:
     ).lower()
 
 
-def _delimited(path: Path, expected: set[str]) -> Opened:
+def _delimited(path: Path, expected: set[str], numeric: set[str]) -> Opened:
     head = _head(path)
     encoding = encoding_of(head)
     sample = head[: 2**20].decode(encoding, "replace")
@@ -175,7 +178,40 @@ def _delimited(path: Path, expected: set[str]) -> Opened:
         column_names=list(map(str, range(len(names)))),
         encoding="utf8" if encoding.startswith("utf-8") else encoding,
     )
-    return Opened(_records(path, reading, delimiter, names, at + 2), estimate, delimiter == ";")
+    typed = numeric and _typed(path, reading, delimiter, names, rows, numeric)
+    frames = _numbered(iter(typed), at + 2) if typed else _records(path, reading, delimiter, names, at + 2)
+    return Opened(map(_without_empty_rows, frames), estimate, delimiter == ";")
+
+
+def _typed(
+    path: Path, reading: Any, delimiter: str, names: list[str], head: list[list[str]], numeric: set[str]
+) -> list[pd.DataFrame]:
+    """A tidy file whole, with its `numeric` columns parsed on the way, which is several times faster.
+
+    It gives nothing if any cell or row needs a closer look.
+    """
+    mark = decimal_mark([cell.strip() for row in head for cell in row]) or "." * (delimiter == ",")
+    plain = re.compile(rf"-?\d*[{mark or '.'}]?\d*(e[+-]?\d+)?|NA|\.")
+    types = {
+        key: pa.float64()
+        if fold(text_of(name)) in numeric and all(map(plain.fullmatch, cells))
+        else pa.large_string()
+        for key, name, *cells in zip(reading.column_names, names, *head, strict=False)
+    }
+    if not mark or mark == delimiter or len(types) < len(names):
+        return []
+    reading = copy.copy(reading)
+    reading.use_threads = True
+    try:
+        table = pyarrow.csv.read_csv(
+            path,
+            reading,
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=types, null_values=["", "NA", "."], decimal_point=mark),
+        )
+    except pa.ArrowInvalid:
+        return []
+    return [table.to_pandas(split_blocks=True).set_axis(names, axis=1)]
 
 
 def _records(
@@ -208,14 +244,16 @@ def _records(
             numbers = np.arange(done, done := done + len(batch))
             numbers += np.searchsorted(skipped - np.arange(len(skipped)), numbers, "right")
             check(numbers.max(initial=0))
-            yield _without_empty_rows(batch.to_pandas().set_axis(names, axis=1).set_axis(first + numbers))
+            yield batch.to_pandas().set_axis(names, axis=1).set_axis(first + numbers)
     check(np.inf)
 
 
 def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
     empty = frame
     for k in range(frame.shape[1]):
-        empty = empty[(empty.iloc[:, k].astype(str).str.strip() == "").to_numpy(bool)]
-        if empty.empty:
+        cells = empty.iloc[:, k]
+        blank = cells.isna() if cells.dtype == float else cells.astype(str).str.strip() == ""
+        if not blank.any():
             return frame
+        empty = empty[blank]
     return frame.drop(empty.index)

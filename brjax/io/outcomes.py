@@ -1,5 +1,7 @@
 """Outcome columns, checked and turned into numbers."""
 
+from functools import reduce
+
 import numpy as np
 from jaxtyping import Int
 
@@ -26,8 +28,9 @@ def read_all(
     for name, criterion in spec.criteria.items():
         if names := spec.columns_of(name):
             columns = parse(table, criterion, names, None if criterion.table else notes)
-            observed = np.asarray(~np.isnan(np.stack(list(columns.values()))).any(0))
-            measured[name] = Measured(observed, {key: x[observed] for key, x in columns.items()})
+            observed = ~reduce(np.logical_or, map(np.isnan, columns.values()))
+            kept = slice(None) if observed.all() else observed
+            measured[name] = Measured(observed, {key: x[kept] for key, x in columns.items()})
     return arm, measured
 
 
@@ -111,14 +114,20 @@ def parse(table: Table, criterion: Criterion, names: dict[str, str], notes: list
 def check_arms(table: Table, spec: Spec, arm: np.ndarray, measured: dict[str, Measured]) -> list[int]:
     """The arms' sizes, if the model can compare the arms on every criterion."""
     sizes = np.bincount(arm, minlength=len(spec.arms)).tolist()
-    present = {label: arm == k for k, label in enumerate(spec.arms) if sizes[k]}
     table.faults += [
-        f"Arm {a!r} has no patients. Remove it from arms." for a in spec.arms if a not in present
+        f"Arm {a!r} has no patients. Remove it from arms."
+        for a, n in zip(spec.arms, sizes, strict=True)
+        if not n
     ]
     for name, outcome in measured.items():
-        criterion, by_arm = spec.criteria[name], {label: outcome.of(own) for label, own in present.items()}
-        problem = _incomparable(criterion, outcome, by_arm) or (
-            _too_few(criterion, by_arm)
+        criterion, missing = spec.criteria[name], np.bincount(arm[~outcome.observed], minlength=len(sizes))
+        unseen = [
+            label for label, n, absent in zip(spec.arms, sizes, missing, strict=True) if absent == n > 0
+        ]
+        problem = _incomparable(criterion, outcome, unseen) or (
+            _too_few(
+                criterion, {label: outcome.of(arm == k) for k, label in enumerate(spec.arms) if sizes[k]}
+            )
             if spec.model.kind == "per_arm"
             else _uninformative(criterion, outcome)
         )
@@ -129,10 +138,10 @@ def check_arms(table: Table, spec: Spec, arm: np.ndarray, measured: dict[str, Me
     return sizes
 
 
-def _incomparable(criterion: Criterion, outcome: Measured, by_arm: dict[str, Measured]) -> str:
+def _incomparable(criterion: Criterion, outcome: Measured, unseen: list[str]) -> str:
     if not outcome.observed.any():
         return "is wholly missing. Fill it in or remove the criterion."
-    if unseen := [label for label, own in by_arm.items() if not own.observed.any()]:
+    if unseen:
         return f"is missing for everyone in arm {unseen[0]!r}, so the arms cannot be compared on it."
     if (
         isinstance(criterion, BinaryCriterion)

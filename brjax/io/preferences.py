@@ -46,11 +46,14 @@ def read(table: Table, model: Model, notes: list[Warning]) -> Preferences:
     if not (own_weights or own_confidence):
         return Preferences(mean, confidence)
     table.require(columns * own_weights + ["confidence"] * own_confidence)
-    mean, confidence = mean.repeat(len(table), 0), confidence.repeat(len(table))
-    if own_weights:
-        given = _weights(table, columns)
-        stated = given.sum(1) > 0
-        mean[stated] = given[stated] / given[stated].sum(1, keepdims=True)
+    confidence = confidence.repeat(len(table))
+    if not own_weights:
+        mean = np.broadcast_to(mean, (len(table), len(criteria)))
+    else:
+        given, total = _weights(table, columns)
+        stated = total > 0
+        np.divide(given, total, out=given, where=stated)
+        given[:, ~stated], mean = mean.T, given.T
         confidence[stated] = spec.weights.confidence or np.inf
         if not stated.all():
             lack = " patients have no weights of their own and get the spec's."
@@ -70,21 +73,24 @@ def read(table: Table, model: Model, notes: list[Warning]) -> Preferences:
     return Preferences(mean, np.where(confidence > 1e30, np.inf, confidence))
 
 
-def _weights(table: Table, columns: list[str]) -> Float[np.ndarray, "patient criterion"]:
-    given = np.column_stack([table.numbers(column) for column in columns])
-    blank = np.isnan(given)
-    for column, weights, gap in zip(columns, given.T, blank.T, strict=True):
+def _weights(table: Table, columns: list[str]) -> tuple[Float[np.ndarray, "criterion patient"], np.ndarray]:
+    """The weights as given, and each patient's total."""
+    given = np.stack([table.numbers(column) for column in columns])
+    total = given.sum(0)
+    partial = np.isnan(total)
+    partial[partial] = ~np.isnan(given[:, partial]).all(0)
+    for column, weights in zip(columns, given, strict=True):
         table.refuse(column, weights < 0, "has negative weights", "Weights are relative, and zero or more.")
         table.refuse(
             column,
-            gap & ~blank.all(1),
+            partial & np.isnan(weights),
             "has blank or NaN weights",
             "Give all of a patient's weights, or none.",
         )
     table.refuse(
         columns[0],
-        (given == 0).all(1),
+        total == 0,
         f"is zero in rows where all of {listing(columns)} are",
         "At least one weight must be positive.",
     )
-    return given
+    return given, total

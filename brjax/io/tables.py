@@ -24,12 +24,18 @@ class ArrowTable(Protocol):
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowTable
 
 _FLAGS = {"y": 1.0, "yes": 1.0, "true": 1.0, "n": 0.0, "no": 0.0, "false": 0.0}
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 class Reader:
-    """An open table. Its header is the row that holds the `expected` columns."""
+    """An open table. Its header is the row that holds the `expected` columns.
 
-    def __init__(self, source: Source, unnamed: str, expected: Iterable[str]) -> None:
+    Naming the columns that will be read as `numeric` loads a file whole, and faster.
+    """
+
+    def __init__(
+        self, source: Source, unnamed: str, expected: Iterable[str], numeric: Iterable[str] = ()
+    ) -> None:
         self.path = Path(source) if isinstance(source, str | PathLike) else None
         self.name, self.decimals = str(self.path or unnamed), None
         if not (self.path or hasattr(source, "__arrow_c_stream__")):
@@ -38,7 +44,11 @@ class Reader:
             )
         with self._reading():
             wanted = set(map(fold, expected))
-            self.opened = formats.from_path(self.path, wanted) if self.path else formats.in_memory(source)
+            self.opened = (
+                formats.from_path(self.path, wanted, set(map(fold, numeric)))
+                if self.path
+                else formats.in_memory(source)
+            )
 
     decimals: Decimals | None
 
@@ -89,9 +99,10 @@ class Table:
         unnamed: str = "The patient table",
         expected: Iterable[str] = (),
         *,
+        numeric: Iterable[str] = (),
         frame: pd.DataFrame | None = None,
     ) -> None:
-        reader = source if isinstance(source, Reader) else Reader(source, unnamed, expected)
+        reader = source if isinstance(source, Reader) else Reader(source, unnamed, expected, numeric)
         self.frame = next(reader.frames()) if frame is None else frame
         assert reader.decimals
         self.path, self.name, self.decimals = reader.path, reader.name, reader.decimals
@@ -167,17 +178,19 @@ class Table:
         ids = ids.str.strip() if pd.api.types.is_string_dtype(ids) else ids
         blank = (ids.isna() | (ids == "")).to_numpy(bool)
         self.refuse(column, blank, "has blank ids", "Give every patient an id.")
-        self.refuse(
-            column,
-            ids.duplicated(keep=False).to_numpy() & ~blank,
-            "has duplicate ids",
-            "Give one row per patient.",
-        )
+        if ids.dtype != "str" or not (ids.array[:-1] < ids.array[1:]).all():  # sorted ids need no hashing
+            twice = ids.duplicated(keep=False).to_numpy() & ~blank
+            self.refuse(column, twice, "has duplicate ids", "Give one row per patient.")
+        if fold(text_of(ids.iloc[-1])) in _TOTALS:
+            self.refuse(
+                column, np.arange(len(ids)) == len(ids) - 1, "ends in a row of totals", "Remove that row."
+            )
         return ids.reset_index(drop=True)
 
     def parse(self, column: str) -> Parsed:
         if column not in self._parsed:
             self._parsed[column] = self.decimals.parse(self.frame[column], column)
+            self._parsed[column].numbers.flags.writeable = False
         return self._parsed[column]
 
     def numbers(
@@ -195,6 +208,8 @@ class Table:
                 "Use one decimal mark throughout, and no mark between thousands.",
             )
             self.refuse(column, text & ~doubtful, "has text where numbers are expected", remedy)
+        if not max(np.fmax.reduce(numbers, initial=0), -np.fmin.reduce(numbers, initial=0)) > 1e100:
+            return numbers
         huge = np.abs(numbers) > 1e100
         self.refuse(column, huge, "has infinite or impossibly large values", "Leave a missing value blank.")
         return np.where(huge, np.nan, numbers)
@@ -207,9 +222,9 @@ class Table:
             numbers = np.where(text, np.array([_FLAGS.get(one.lower(), -1) for one in texts])[codes], numbers)
         if any_positive:
             numbers = np.where((numbers > 0) & (numbers == np.floor(numbers)), 1, numbers)
-        bad = ~(np.isin(numbers, (0, 1)) | np.isnan(numbers))
+        bad = (numbers != 0) & (numbers != 1) & ~np.isnan(numbers)
         self.refuse(column, bad, "must be yes or no", "Use 1 and 0, Y and N, or TRUE and FALSE.")
-        return np.where(bad, np.nan, numbers)
+        return np.where(bad, np.nan, numbers) if bad.any() else numbers
 
     def positions(
         self, column: str, levels: Sequence[str], what: str, *, missing: Sequence[str] = MISSING

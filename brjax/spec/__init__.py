@@ -167,6 +167,23 @@ class Spec(Section):
         return [name for name, criterion in self.criteria.items() if criterion.role == role]
 
     @property
+    def numeric_columns(self) -> set[str]:
+        """Those that are numbers if they look like numbers, and whose spelling never matters."""
+        preferences = ["confidence", *(f"weight_{name}" for name in self.criteria)]
+        labels = [
+            self.data.id,
+            self.data.arm,
+            *self.model.categorical,
+            *(c for one in self.data.where or () for c in one),
+        ]
+        labels += [
+            str(one.columns.get("column"))
+            for one in self.criteria.values()
+            if one.type == "ordinal" or getattr(one, "blank", None)
+        ]
+        return {*self.columns(with_outcomes=True), *preferences} - set(labels)
+
+    @property
     def reads_table(self) -> bool:
         return any(map(self.columns_of, self.criteria))
 

@@ -44,15 +44,15 @@ def init(data: Source, *, arm: str | None = None) -> str:
             f"{table.name}: name the column of arms with --arm. It has {listing(table.frame, 30)}."
         )
     table.require([arm])
-    arms = sorted(
-        filter(None, table.labels(arm)[1]), key=lambda name: (not _CONTROL.search(fold(name)), name)
-    )
+    spellings = {fold(name): name for name in reversed(table.labels(arm)[1]) if name}
+    arms = sorted(spellings.values(), key=lambda name: (not _CONTROL.search(fold(name)), name))
     if not 2 <= len(arms) <= MAX_ARMS:
         raise InputError(
             f"{table.name}: {arm!r} has {len(arms):,} values, and arms are 2 to {MAX_ARMS}. Use --arm."
         )
     key = _find(table, _ID)
-    table = table.where(np.array([bool(x) for x in table.labels(arm)[1]])[table.labels(arm)[0]])
+    table.put(arm, table.positions(arm, arms, "the arms", missing=("",)))
+    table = table.where(table.frame[arm].to_numpy() >= 0)
     others = [
         column
         for column in table.frame.columns[~table.frame.columns.duplicated(keep=False)]

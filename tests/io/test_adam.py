@@ -90,7 +90,12 @@ def derived(kind, events=EVENTS, **keys):
     ("kind", "keys", "expected", "warning"),
     [
         ("binary", {"reduce": "any", "where": {"term": "rash", "day": {"at_most": 3}}}, [1, 0, 0, 0], ""),
-        ("count", {"reduce": "count", "where": [{"grade": {"above": 1}}, {"day": [3, 9]}]}, [2, 1, 0, 0], ""),
+        (
+            "count",
+            {"reduce": "count", "where": [{"grade": {"above": 1}}, {"day": [3, 9]}]},
+            [2, 1, 0, 0],
+            "'grade' is blank in 1 row",
+        ),
         (
             "binary",
             {"reduce": "any", "where": {"term": ["PAIN", "RAHS"]}},

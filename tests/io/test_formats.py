@@ -8,6 +8,8 @@ import pyreadstat
 import pytest
 
 import brjax
+from brjax.io.adam import Study
+from brjax.io.cohort import read_trial
 from brjax.io.tables import Reader, Table
 from tests.trials import mixed_spec, mixed_trial, prepared
 
@@ -20,7 +22,9 @@ def clean():
 
 
 def read(source):
-    model, trial = prepared(mixed_spec(), Reader(source, "", SPEC.columns(with_outcomes=True)))
+    model, trial = read_trial(Study(SPEC, source, None).trial([]), SPEC, [])
+    as_text = prepared(mixed_spec(), Reader(source, "", SPEC.columns(with_outcomes=True)))[1]
+    np.testing.assert_array_equal(as_text.covariates, trial.covariates)
     parts = (trial.observations.design, *trial.observations.y, trial.observations.observed)
     return np.concatenate([x.ravel() for x in parts]), list(trial.ids), model.terms
 

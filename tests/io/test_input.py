@@ -33,6 +33,8 @@ def with_weights(**own):
         (changed("site", "north."), "final punctuation"),
         (changed("score", np.inf), "infinite"),
         (changed("id", "0000"), r"duplicate ids \(row 2: '0000', row 5: '0000'\)"),
+        (changed("id", "Total", [59]), "ends in a row of totals"),
+        (changed("site", "<b>north</b>"), "only in markup"),
         (changed("id", None), "blank ids"),
         (changed("arm", "medium"), r"not among the spec's arms \(row 5: 'medium'\)"),
         (changed("arm", None), "not among the spec's arms"),
