@@ -37,7 +37,7 @@ def _sweeps() -> tuple[dict[str, int], dict[str, tuple[int, ...]]]:
 
 
 def operations(criteria: int, arms: int) -> float:
-    """For one patient-draw, with an exponential as 12: the weights, the values, the sums and leads, the ranks."""
+    """For one patient-draw, with an exponential as 12: weights, values, sums and leads, ranks."""
     pairs = arms * (arms - 1) / 2
     return criteria * (30 + 7 * arms + 2 * arms + 3 * pairs) + 9 * arms**2 + 4 * arms
 
@@ -54,16 +54,14 @@ def measure(fit: LatentFit, cohort: Cohort, patients: int, dtype: str) -> dict[s
     """The bare kernel: one batch that is already on the device, ranked as often as `patients` take."""
     size = int(np.prod(batch_shape(patients)))
     rows, times = np.arange(size) % len(cohort), -(-patients // size)
-    own = (x if len(x) == 1 else x[rows] for x in cohort.preferences)
-    inputs = (
-        ranker(fit, fit.spec.draws, conditioned=False)[0],
-        Patients(cohort.covariates[rows].T, *(x.T for x in own)),
-    )  # type: ignore[arg-type,call-arg]
+    mean, confidence = (x if len(x) == 1 else x[rows] for x in cohort.preferences)
+    batch = Patients(cohort.covariates[rows].T, mean.T, confidence)
+    inputs = ranker(fit, fit.spec.draws, conditioned=False)[0], batch
     with jax.enable_x64(dtype == "float64"):
         inputs = jax.device_put(
             jax.tree.map(lambda x: np.ascontiguousarray(x, dtype).reshape(x.shape), inputs)
         )
-        rank_batch.clear_cache()
+        jax.clear_caches()
         start = time.perf_counter()
         program = rank_batch.lower(*inputs).compile()
         compiling = time.perf_counter() - start

@@ -34,7 +34,7 @@ def score(
     rho = np.asarray(parameters.rho, single)
     apart = np.sqrt(1 - rho**2)
 
-    rows = []
+    rows: list[tuple[float, ...]] = []
     for x, concentration in zip(covariates.astype(single), concentrations[:, order], strict=True):
         traits = rng.standard_normal((2, draws), single)
         traits[1] = rho * traits[0] + apart * traits[1]

@@ -28,7 +28,7 @@ def run(cases: dict[str, dict[str, Any]] = CASES) -> dict[str, Any]:
         spec, table = trials.trial(**shape)
         spec["data"] = {"path": "trial.parquet"}
         spec["model"] |= {"sampler": "laplace"} if "Laplace" in name else {}
-        per_arm = spec | {"model": {}}
+        per_arm: dict[str, Any] = spec | {"model": {}}
         with tempfile.TemporaryDirectory() as folder:
             table.to_parquet(f"{folder}/trial.parquet")
             times: dict[str, Any] = {}

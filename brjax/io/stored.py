@@ -22,7 +22,7 @@ from brjax.results.model import ROLES, Model
 from brjax.spec import Spec
 
 FORMAT = 2
-"""Format 1 is the same for a latent trait model, but for its spec's fewer keys and no `cautions`."""
+"""Format 1 is the same for a latent trait model, but for fewer keys in its header and its spec."""
 _DRAW, _BY_ARM = ("chain", "draw"), ("arm", "criterion")
 
 
@@ -103,6 +103,7 @@ def _to_tree(fit: Fit) -> xr.DataTree:
             "arm_sizes": model.arm_sizes,
             "grid": fit.grid._asdict(),
             "quadrature_error": fit.quadrature_error,
+            "pareto_k": fit.pareto_k,
         }
         groups = {
             "posterior": _latent_posterior(fit).assign_coords(counted),
@@ -166,6 +167,7 @@ def _from_tree(tree: xr.DataTree) -> Fit:
         statistics={str(name): x.to_numpy() for name, x in tree["sample_stats"].data_vars.items()},
         grid=Grid(**header["grid"]),
         quadrature_error=header["quadrature_error"],
+        pareto_k=header.get("pareto_k"),
         **common,
     )
 

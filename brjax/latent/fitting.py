@@ -10,6 +10,7 @@ import numpyro
 from jaxtyping import Array
 
 from brjax.inference import nuts
+from brjax.inference.approximation import approximate
 from brjax.inference.density import Density
 from brjax.inference.mode import laplace
 from brjax.inference.quadrature import Grid
@@ -31,6 +32,9 @@ class Fitted(NamedTuple):
     posterior: nuts.Posterior
     grid: Grid
     quadrature_error: float
+    failures: list[str]
+    pareto_k: float | None
+    """Of the importance weights, if the posterior is the Laplace approximation."""
 
 
 def first_grid(structure: Structure) -> Grid:
@@ -53,6 +57,8 @@ def fit(
     rng: np.random.Generator,
     settings: nuts.Settings,
     progress: Progress = silent,
+    *,
+    approximately: bool = False,
 ) -> Fitted:
     """Posterior draws of the `Parameters`, as NumPy arrays in double precision."""
     grid, posterior = first_grid(structure), None
@@ -62,18 +68,26 @@ def fit(
             density = Density.of(
                 latent_trait_model, structure, Integrated(in_blocks(structure, patients, grid), grid)
             )
-            compiled = nuts.compile_ahead(density, settings)
-            shape = posterior.shape if posterior else laplace(density, rng)
+            compiled = None if approximately else nuts.compile_ahead(density, settings)
+            shape = posterior.shape if posterior and compiled else laplace(density, rng)
             finest = grid.spacing <= _FINEST_SPACING
             # A grid that is plainly too coarse near the mode is refined before any time goes on sampling.
             near_mode = nuts.returned(density, shape.at(rng.normal(0, 0.5, (1, 8, density.size))))
             if finest or _quadrature_error(density, near_mode) <= MAX_QUADRATURE_ERROR:
-                compiled()
+                if compiled:
+                    compiled()
                 progress("Compiling and finding the mode", 1, 1)
-                posterior = nuts.sample(density, shape, compiled, rng, settings, progress)
+                if compiled:
+                    posterior = nuts.sample(density, shape, compiled, rng, settings, progress)
+                    k, failures = None, posterior.diagnostics.failures
+                else:
+                    posterior, k, failures = approximate(density, shape, rng, settings, progress)
                 error = _quadrature_error(density, posterior.draws)
-                if finest or error <= MAX_QUADRATURE_ERROR or posterior.diagnostics.failures:
-                    return Fitted(posterior, grid, error)
+                if finest or error <= MAX_QUADRATURE_ERROR or failures:
+                    coarse = [f"the quadrature's error is {error:.2g}, above {MAX_QUADRATURE_ERROR}"]
+                    return Fitted(
+                        posterior, grid, error, failures + coarse * (error > MAX_QUADRATURE_ERROR), k
+                    )
             grid = grid.finer()
 
 

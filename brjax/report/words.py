@@ -101,6 +101,12 @@ def diagnostics(result: Assessment) -> str:
     content = result.summary["diagnostics"]
     if not (sampler := result.fit.diagnostics):
         return "No sampler was needed."
+    if "pareto_k" in content:
+        return (
+            f"A Laplace APPROXIMATION that {'passed' if result.converged else 'FAILED'} its check by "
+            "importance "
+            f"sampling: Pareto k {content['pareto_k']:.2f}, effective sample size {sampler.min_ess:,.0f}."
+        )
     return (
         f"{'Converged' if result.converged else 'NOT CONVERGED'}: {content['chains']} chains of "
         f"{content['samples']:,} draws, largest R-hat {sampler.max_rhat:.3f}, smallest effective sample size "
@@ -131,7 +137,12 @@ def method(result: Assessment) -> str:
         text = (
             "A latent trait model with one trait for benefits and one for risks (loadings = "
             f'"{model.loadings}", '
-            f'priors = "{model.priors}") was fitted by NUTS'
+            f'priors = "{model.priors}") was '
+        )
+        text += (
+            "approximated at its mode, by Laplace's method"
+            if model.sampler == "laplace"
+            else "fitted by NUTS"
         )
         text += f", adjusted for {', '.join(model.covariates)}" * bool(model.covariates)
         text += f", with effects modified by {', '.join(model.effect_modifiers)}" * bool(

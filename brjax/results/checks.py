@@ -30,7 +30,13 @@ def convergence(fit: Fit) -> list[Warning]:
 
 
 def model(fit: Fit) -> list[Warning]:
-    return _loadings(fit) if isinstance(fit, LatentFit) else []
+    if not isinstance(fit, LatentFit):
+        return []
+    remedy = (
+        "Importance sampling bears it out." if fit.converged else 'It failed its check: use sampler = "nuts".'
+    )
+    label = [ModelWarning(f"The posterior is a Laplace approximation. {remedy}")] * (fit.pareto_k is not None)
+    return [*label, *_loadings(fit)]
 
 
 def decision(fit: Fit, content: dict[str, Any], choice: Choice) -> list[Warning]:

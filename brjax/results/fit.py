@@ -123,6 +123,8 @@ class LatentFit(Fit):
     statistics: dict[str, Float[np.ndarray, "chain draw"]]
     grid: Grid
     quadrature_error: float
+    pareto_k: float | None = None
+    """Of the importance weights, if the posterior is the Laplace approximation."""
 
     @property
     def spec(self) -> Spec:

@@ -25,12 +25,10 @@ def fit_trial(
     """The fit, and a sample of single-patient predictions in the data's units."""
     assert trial.observations is not None
     spec, structure = model.spec, model.structure
-    posterior, grid, error = fitting.fit(
-        structure, trial.observations, spec.rng("sampler"), spec.model.settings, progress
+    rng, approximately = spec.rng("sampler"), spec.model.sampler == "laplace"
+    posterior, grid, error, failures, pareto_k = fitting.fit(
+        structure, trial.observations, rng, spec.model.settings, progress, approximately=approximately
     )
-    failures = posterior.diagnostics.failures
-    if error > fitting.MAX_QUADRATURE_ERROR:
-        failures.append(f"the quadrature's error is {error:.2g}, above {fitting.MAX_QUADRATURE_ERROR}")
 
     progress("Predicting", 0, 1)
     sample = prediction_sample(model, posterior.draws, trial.covariates)
@@ -51,6 +49,7 @@ def fit_trial(
         grid=grid,
         diagnostics=posterior.diagnostics,
         quadrature_error=error,
+        pareto_k=pareto_k,
         failures=failures,
         provenance=provenance(inputs, spec.seed, spec=spec.as_json()),
         cautions=[str(note) for note in notes],

@@ -91,4 +91,5 @@ def _diagnostics(fit: Fit, choice: Choice) -> dict[str, Any]:
         content |= {"chains": fit.spec.model.chains, "samples": sampler.draws // fit.spec.model.chains}
     if isinstance(fit, LatentFit):
         content |= {"quadrature_nodes": len(fit.grid.nodes), "quadrature_error": fit.quadrature_error}
+        content |= {} if fit.pareto_k is None else {"pareto_k": fit.pareto_k}
     return content

@@ -127,11 +127,11 @@ class OnAnyTarget(brjax.TreatmentRanker):
 def test_scikit_learns_estimator_checks(monkeypatch):
     """They fit dozens of tables, so least squares stands in for the sampler, and the report is left out."""
 
-    def least_squares(structure, patients, *_):
+    def least_squares(structure, patients, *_, **options):
         slopes = np.linalg.lstsq(patients.design.T, patients.y[0][0, 0])[0] + np.zeros((2, 50, 1, 1))
         zeros = np.zeros((2, 50, 1))
         draws = Parameters(zeros, slopes, zeros[..., None] + [0.5, 0], zeros[..., 0], (1 + zeros[..., None],))
-        return fitting.Fitted(Posterior(draws, {}, Diagnostics(1, 1000, 0, 100), None), Grid(), 0.0)
+        return fitting.Fitted(Posterior(draws, {}, Diagnostics(1, 1000, 0, 100), None), Grid(), 0.0, [], None)
 
     monkeypatch.setattr(fitting, "fit", least_squares)
     monkeypatch.setattr("brjax.latent.population.effects", lambda *_: np.zeros((2, 50, 2, 1)))
