@@ -35,7 +35,7 @@ class Regimen(NamedTuple):
 
     @property
     def pattern(self) -> tuple[tuple[float, float], ...]:
-        """The same for regimens that differ only in when they begin, or in how often their cycle is listed."""
+        """Equal for regimens that differ only in when they begin, or how often their cycle is listed."""
         steps = list(zip(self.gaps.round(6).tolist(), self.amounts, strict=True))
         turns = [tuple(steps[k:] + steps[:k]) for k in range(len(steps))]
         return min(turns)[: len(set(turns))]

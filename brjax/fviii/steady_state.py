@@ -1,6 +1,7 @@
 """What regimens do at steady state, for each draw of a patient's parameters."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -72,14 +73,14 @@ def hours_above(
 def _intervals(
     kinetics: Kinetics, hazard: Hazard | None, amounts: Array, hours: Array, thresholds: Array
 ) -> tuple[Array, ...]:
-    """Expected bleeds, trough, peak and hours below each threshold, for intervals that begin with `amounts`."""
+    """Expected bleeds, trough, peak and hours below each threshold, in the intervals after doses."""
     modes, none = kinetics.modes(), jnp.zeros_like(hours)
 
     def after(share: float) -> Array:
         return advance(amounts, modes.rate[None], none[..., None], share * hours[..., None])
 
     expected = jnp.full_like(amounts[:, 0], 0 if hazard else jnp.nan)
-    for begin, end in zip(_PIECES, _PIECES[1:], strict=False) if hazard else ():
+    for begin, end in pairwise(_PIECES) if hazard else ():
         expected += hazard.integral(modes, after(begin), none, none, (end - begin) * hours)  # type: ignore[union-attr]
     below = [hours - hours_above(modes, amounts, hours, threshold) for threshold in thresholds]
     return expected, modes.activity(after(1)), modes.activity(amounts), *below
@@ -134,7 +135,7 @@ def _instants(kinetics: Kinetics, hazard: Hazard | None, amounts: Array) -> tupl
 def through_the_week(
     patient: Individual, hazard: Hazard | None, regimen: Regimen
 ) -> tuple[Float[np.ndarray, "hour draw"], Float[np.ndarray, "hour draw"]]:
-    """The activity and the bleeds a year at that rate, half way through each hour from a Monday's midnight."""
+    """The activity and the bleeds a year at that rate, in the middle of each hour of a week."""
     taken, left = _histories(patient.kinetics, [regimen], [np.arange(WEEK) + 0.5])
     with jax.enable_x64(True):
         activity, rate = to_numpy(

@@ -10,6 +10,7 @@ from brjax.errors import listing, suggest
 from brjax.inference.nuts import Settings
 from brjax.schema import Labels, Name, Names, NotNegative, Section, Whole
 from brjax.spec.criteria import PER_ARM_KEYS, Criterion
+from brjax.spec.rows import Derived, Filter
 from brjax.spec.weights import Weights
 
 MAX_ARMS = 20
@@ -25,6 +26,9 @@ class Data(Section):
     path: Annotated[Name, BeforeValidator(str)] | None = None
     id: Name = "id"
     arm: Name = "arm"
+    exposure: Name | None = None
+    where: Filter | None = None
+    columns: dict[Name, Derived] | None = None
 
 
 class Posterior(Section):
@@ -41,7 +45,7 @@ class Model(Section):
     loadings: Literal["by_role", "full"] = "by_role"
     anchors: Annotated[Names, Field(min_length=2, max_length=2)] | None = None
     priors: Literal["default", "vague"] = "default"
-    sampler: Literal["exact", "nuts"] | None = None
+    sampler: Literal["exact", "nuts", "laplace"] | None = None
     chains: Whole = Field(2, ge=2, le=64)
     warmup: Whole = Field(150, ge=20, le=100_000)
     samples: Whole = Field(1000, ge=20, le=100_000)
@@ -58,8 +62,10 @@ class Model(Section):
         unused = [key for key in _LATENT_KEYS if getattr(self, key) != Model.model_fields[key].default]
         if self.kind == "per_arm" and unused:
             raise ValueError(f'{listing(unused)} would be ignored. It needs kind = "latent_trait".')
-        if self.kind == "latent_trait" and self.sampler == "exact":
-            raise ValueError('The latent trait model has no exact sampler. Remove the key "sampler".')
+        if self.sampler == ("laplace" if self.kind == "per_arm" else "exact"):
+            raise ValueError(
+                f'The {self.kind} model has no {self.sampler} sampler. Remove the key "sampler".'
+            )
         for key in ("categorical", "effect_modifiers"):
             if strays := [name for name in getattr(self, key) if name not in self.covariates]:
                 raise ValueError(f"{key} has {listing(strays)}, which must also be listed in covariates.")
@@ -110,7 +116,7 @@ class Spec(Section):
         if self.model.anchors and len({self.criteria[name].role for name in self.model.anchors}) != 2:
             raise ValueError("model.anchors must name one benefit and one risk.")
         taken = {self.data.id: "the id", self.data.arm: "the arm"}
-        taken |= {column: "an outcome" for one in self.criteria.values() for column in one.columns.values()}
+        taken |= {column: "an outcome" for name in self.criteria for column in self.columns_of(name).values()}
         for name in self.model.covariates:
             if name in taken:
                 raise ValueError(
@@ -141,9 +147,18 @@ class Spec(Section):
             )
         return self
 
+    def columns_of(self, name: str) -> dict[str, str]:
+        """A criterion's columns in the patient table. Those from a table of its own bear its name."""
+        criterion = self.criteria[name]
+        if not criterion.table:
+            return criterion.columns
+        if criterion.type == "time_to_event":
+            return {"time": f"{name}_time", "event": f"{name}_event"}
+        return criterion.columns | {"column": name}
+
     def columns(self, *, with_outcomes: bool) -> list[str]:
         """The patient table's columns that it names."""
-        measured = [column for criterion in self.criteria.values() for column in criterion.columns.values()]
+        measured = [column for name in self.criteria for column in self.columns_of(name).values()]
         return [self.data.id, *self.model.covariates, *([self.data.arm, *measured] if with_outcomes else [])]
 
     @property
@@ -152,6 +167,27 @@ class Spec(Section):
 
     def of_role(self, role: str) -> list[str]:
         return [name for name, criterion in self.criteria.items() if criterion.role == role]
+
+    @property
+    def numeric_columns(self) -> set[str]:
+        """Those that are numbers if they look like numbers, and whose spelling never matters."""
+        preferences = ["confidence", *(f"weight_{name}" for name in self.criteria)]
+        labels = [
+            self.data.id,
+            self.data.arm,
+            *self.model.categorical,
+            *(c for one in self.data.where or () for c in one),
+        ]
+        labels += [
+            str(one.columns.get("column"))
+            for one in self.criteria.values()
+            if one.type == "ordinal" or getattr(one, "blank", None)
+        ]
+        return {*self.columns(with_outcomes=True), *preferences} - set(labels)
+
+    @property
+    def reads_table(self) -> bool:
+        return any(map(self.columns_of, self.criteria))
 
     @property
     def variables(self) -> bool:

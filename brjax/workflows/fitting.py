@@ -3,14 +3,20 @@
 import numpy as np
 from jaxtyping import Float
 
+from brjax.decision.pairing import evenly
 from brjax.io.cohort import Cohort
 from brjax.latent import fitting, population
 from brjax.latent.structure import Parameters
+from brjax.outcomes import TimeToEvent
+from brjax.outcomes.survival import cumulative_hazard
 from brjax.results import ranges
 from brjax.results.fit import LatentFit
 from brjax.results.model import Model
+from brjax.results.observed import Curve
 from brjax.results.provenance import provenance
 from brjax.runtime import Progress
+
+_CURVE_DRAWS = 200
 
 
 def fit_trial(
@@ -19,12 +25,10 @@ def fit_trial(
     """The fit, and a sample of single-patient predictions in the data's units."""
     assert trial.observations is not None
     spec, structure = model.spec, model.structure
-    posterior, grid, error = fitting.fit(
-        structure, trial.observations, spec.rng("sampler"), spec.model.settings, progress
+    rng, approximately = spec.rng("sampler"), spec.model.sampler == "laplace"
+    posterior, grid, error, failures, pareto_k = fitting.fit(
+        structure, trial.observations, rng, spec.model.settings, progress, approximately=approximately
     )
-    failures = posterior.diagnostics.failures
-    if error > fitting.MAX_QUADRATURE_ERROR:
-        failures.append(f"the quadrature's error is {error:.2g}, above {fitting.MAX_QUADRATURE_ERROR}")
 
     progress("Predicting", 0, 1)
     sample = prediction_sample(model, posterior.draws, trial.covariates)
@@ -45,6 +49,7 @@ def fit_trial(
         grid=grid,
         diagnostics=posterior.diagnostics,
         quadrature_error=error,
+        pareto_k=pareto_k,
         failures=failures,
         provenance=provenance(inputs, spec.seed, spec=spec.as_json()),
         cautions=[str(note) for note in notes],
@@ -60,3 +65,31 @@ def prediction_sample(
     return model.in_data_units(
         population.prediction_sample(model.structure, parameters, covariates, rng, residuals=residuals)
     )
+
+
+def survival_curve(fit: LatentFit, trial: Cohort) -> Curve:
+    """For a sample of an arm's own patients, averaged over the traits' distribution."""
+    model, draws = fit.model, fit.parameters.spread_over(_CURVE_DRAWS)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(9)
+
+    def curve(name: str, arm: int, times: np.ndarray) -> np.ndarray:
+        outcome, j = model.outcomes[name], model.criteria.index(name)
+        assert isinstance(outcome, TimeToEvent)
+        assert trial.observations is not None
+        rows = np.flatnonzero((trial.arm == arm) & trial.observations.observed[j])
+        rows = rows[evenly(min(len(rows), 5000), len(rows))]
+        eta = draws.intercept[:, [j]] + draws.slopes[:, j] @ trial.observations.design[:, rows]
+        eta = np.quantile(eta, (np.arange(40) + 0.5) / 40, axis=1).T
+        frailty = np.exp(eta[..., None] + draws.trait_sd[:, j, None, None] * nodes)
+        group, extra = next(
+            (g, x) for g, x in zip(model.structure.groups, draws.extras, strict=True) if j < g.stop
+        )
+        baseline = cumulative_hazard(
+            np.asarray(extra[:, j - group.start]).T, outcome.edges, times / outcome.follow_up
+        )
+        return (
+            np.array([(np.exp(-one[:, None, None] * frailty) @ weights).mean(1) for one in baseline])
+            / weights.sum()
+        )
+
+    return curve

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from brjax.errors import InputError, ModelWarning
 from brjax.fviii import Forecaster, Population, tables
 from brjax.io import output
-from brjax.io.fviii.events import read_events
+from brjax.io.fviii.events import COLUMNS, read_events
 from brjax.io.fviii.models import Clock, ModelFile, ModelSource, locate, read_model
 from brjax.io.tables import Source, Table
 from brjax.results.fviii.patients import Patients
@@ -66,7 +66,7 @@ def read_inputs(
     if seed < 0:
         raise InputError(f"The seed must not be negative; found {seed}.")
     source, notes = locate(model), list[Warning]()
-    model, table = read_model(source), Table(events, "The event table")
+    model, table = read_model(source), Table(events, "The event table", COLUMNS)
     population = model.population(clock)
     if out is not None:
         output.check_destination(

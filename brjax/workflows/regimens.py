@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from brjax.decision.aggregation import AGGREGATIONS
-from brjax.decision.population import Problem, rank_only
+from brjax.decision.population import Problem, choose
 from brjax.fviii.hazards import Hazard
 from brjax.fviii.population import Individual
 from brjax.fviii.records import DAY
@@ -121,7 +121,7 @@ def _rank(
         row[: len(shortlist)] = x[shortlist]
     ranks = np.full((SHORTLIST, len(expected)), np.nan)
     ranks[:, shortlist] = (
-        rank_only(Problem(listed, weights, value, aggregation)).rank_acceptability[: len(shortlist)].T
+        choose(Problem(listed, weights, value, aggregation)).ranking.rank_acceptability[: len(shortlist)].T
     )
     return {
         "recommended": np.arange(len(expected)) == best_first[0],

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from brjax import plots
 from brjax.fviii import (
     Bleeds,
     Doses,
@@ -18,7 +19,7 @@ from brjax.fviii import (
     Residual,
     Samples,
 )
-from brjax.io.fviii.events import read_events
+from brjax.io.fviii.events import COLUMNS, read_events
 from brjax.io.fviii.models import read_model
 from brjax.io.tables import Table
 
@@ -70,4 +71,10 @@ def events(patient, **covariates):
 
 
 def read(source, model="abrantes_2020", clock="held", notes=None):
-    return read_events(Table(source), read_model(model), clock, [] if notes is None else notes)
+    return read_events(
+        Table(source, expected=COLUMNS), read_model(model), clock, [] if notes is None else notes
+    )
+
+
+def plots_of(prefix):
+    return [getattr(plots, name) for name in plots.__all__ if name.startswith(prefix)]

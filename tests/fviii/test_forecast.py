@@ -27,8 +27,7 @@ from brjax.fviii import (
 )
 from brjax.fviii.days import Days
 from brjax.io.fviii.models import read_model
-from brjax.report.fviii import forecast_plots
-from tests.fviii.cases import events, record, reference
+from tests.fviii.cases import events, plots_of, record, reference
 
 MODEL = "abrantes_2020"
 ETAS = ["eta_cl", "eta_v1", "eta_res", "eta_haz"]
@@ -278,24 +277,9 @@ def test_the_demo_replays_the_study(demo):
 
 
 def test_every_plot_draws_on_the_callers_axes(demo):
-    for name in (
-        "eta_paths",
-        "activity",
-        "daily_risk",
-        "separation",
-        "roc",
-        "precision_recall",
-        "calibration",
-        "counts",
-        "prediction_error",
-    ):
-        ax = Figure().subplots()
-        assert (
-            getattr(forecast_plots, name)(
-                demo[0], ax, **({"patient": 1} if name in ("activity", "daily_risk") else {})
-            )
-            is ax
-        )
+    for plot in plots_of("forecast_"):
+        ax, one_patient = Figure().subplots(), plot.__name__.endswith(("activity", "risk"))
+        assert plot(demo[0], ax, **({"patient": 1} if one_patient else {})) is ax
         assert ax.has_data()
 
 

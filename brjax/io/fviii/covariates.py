@@ -5,9 +5,10 @@ import pandas as pd
 from jaxtyping import Int
 
 from brjax.errors import DataWarning, listing
+from brjax.io.cells import MISSING
 from brjax.io.fviii.models import ModelFile
 from brjax.io.fviii.rows import spelt
-from brjax.io.tables import MISSING, Table
+from brjax.io.tables import Table
 
 _SPELLINGS = {
     "weight": ("wt", "wgt", "bw"),

@@ -9,12 +9,16 @@ from brjax.errors import DataWarning, listing
 from brjax.fviii import Bleeds, Doses, Population, Record, Samples
 from brjax.fviii.hazards import YEAR
 from brjax.fviii.records import AFTER_ROWS, DAY, WEEK, repeats, take
+from brjax.io.cells import MISSING, fold
 from brjax.io.fviii import units
 from brjax.io.fviii.covariates import Covariates
 from brjax.io.fviii.models import Clock, ModelFile
 from brjax.io.fviii.rows import MOST_DOSES, Rows, read_diary, read_nonmem, spelt
-from brjax.io.tables import MISSING, Table
+from brjax.io.tables import Table
 from brjax.results.fviii.patients import Patients
+
+COLUMNS = ("ID", "TIME", "AMT", "event", "value")
+"""By which the header is known."""
 
 MOST_YEARS = 30
 MOST_SAMPLES = 1000
@@ -83,7 +87,7 @@ def _identities(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
     table.refuse(
         column, np.array([not one for one in ids])[patient], "has missing ids", "Give every row one."
     )
-    alike = pd.Index([one.casefold() for one in ids]).duplicated()
+    alike = pd.Index([fold(one) for one in ids]).duplicated()
     table.refuse(
         column, alike[patient], "has ids that differ from others in letter case alone", "Spell each one way."
     )

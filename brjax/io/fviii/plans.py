@@ -1,5 +1,6 @@
 """The dosing plan: which regimens are candidates, and what their outcomes are worth."""
 
+import math
 from collections.abc import Mapping
 from os import PathLike
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -7,6 +8,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
+from brjax.decision.population import runs
 from brjax.decision.values import ValueFunctions
 from brjax.errors import suggest
 from brjax.fviii.records import DAY, WEEK
@@ -46,7 +48,7 @@ class _Timing(Section):
         times = [hour + DAY * WEEKDAYS.index(day) for day in self.days or ()]
         times, doses = zip(
             *sorted(zip(times, np.resize(doses, len(times)).tolist(), strict=True)), strict=True
-        )  # type: ignore[assignment]
+        )
         return Regimen(tuple(times), tuple(doses), WEEK)
 
 
@@ -134,7 +136,7 @@ class Plan(Section):
     weights: Weights = Weights()
     aggregation: Literal["additive", "product"] = "additive"
     out_of_range: Literal["extend", "clip"] = "extend"
-    draws: Annotated[Whole, Field(ge=100, le=20_000)] = 2000
+    draws: Annotated[Whole, Field(ge=100, le=20_000), AfterValidator(lambda n: math.prod(runs(n)))] = 2000
     seed: Annotated[Whole, Field(ge=0)] = 0
     patients: dict[Label, Own] = {}
 

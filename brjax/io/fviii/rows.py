@@ -7,14 +7,15 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from brjax.errors import DataWarning, listing
+from brjax.io.cells import MISSING, fold
 from brjax.io.fviii.dates import read_moments
-from brjax.io.tables import MISSING, Table
+from brjax.io.tables import Table
 
 MOST_DOSES = 50_000
 """For one patient, with ADDL expanded."""
 
 _EVENTS = ("dose", "sample", "bleed", "end")
-_BELOW = r"<=?\s*(?:l?loq)?|bl?oq|blq|bql"
+_BELOW = r"^(?:(?:<=?|≤)\s*([\d.,]*\d)|<\s*l?loq|bl?oq|blq|bql)$"
 
 
 @dataclass
@@ -43,7 +44,7 @@ def spelt(table: Table, *names: str) -> str | None:
     """The first of these columns that the table has, in its own letter case."""
     for name in names:
         if name in table:
-            found = next(column for column in table.frame.columns if column.casefold() == name.casefold())
+            found = next(column for column in table.frame.columns if fold(column) == fold(name))
             if list(table.frame.columns).count(found) > 1:
                 table.require([found])  # which refuses it
             return found
@@ -66,9 +67,10 @@ def _results(table: Table, column: str) -> tuple[np.ndarray, np.ndarray, np.ndar
     numbers, below = np.where(np.isinf(numbers), np.nan, numbers), np.zeros(len(table), bool)
     if text.any():
         codes, texts = table.labels(column)
-        parts = pd.Series(texts, dtype=str).str.lower().str.extract(rf"^({_BELOW})\s*(\d*[.,]?\d+)?$")
-        below = parts[0].notna().to_numpy()[codes]
-        numbers = np.where(below, parts[1].str.replace(",", ".").astype(float).to_numpy()[codes], numbers)
+        folded = pd.Series(map(fold, texts), dtype=str)
+        limits, unclear = table.decimals.parse(folded.str.extract(_BELOW)[0], column)
+        below = (folded.str.match(_BELOW).to_numpy(bool) & ~unclear)[codes]
+        numbers = np.where(below, limits[codes], numbers)
     return numbers, below, text & ~below
 
 
@@ -209,7 +211,7 @@ def _dosing(table: Table, amount: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
 def read_diary(table: Table, patient: Int[np.ndarray, " row"], lloq: float, notes: list[Warning]) -> Rows:
     column, when, kind = (spelt(table, name) or name for name in ("value", "time", "event"))
     codes, texts = table.labels(kind, missing=MISSING)
-    event = np.array([text.lower() for text in texts], object)[codes]
+    event = np.array([fold(text) for text in texts], object)[codes]
     table.refuse(kind, ~np.isin(event, _EVENTS), "has unknown events", f"Use {listing(_EVENTS)}.")
     dosed, sampled, bled = (event == name for name in _EVENTS[:3])
     number, written, _ = results = _results(table, column)
@@ -222,7 +224,7 @@ def read_diary(table: Table, patient: Int[np.ndarray, " row"], lloq: float, note
             for codes, texts in map(table.labels, (date, when))
         )
         joined = day.str.removesuffix(" 00:00:00") + " " + clock
-        table.frame[when] = clock.where(clock.str.len() > 11, joined.str.strip()).to_numpy()
+        table.put(when, clock.where(clock.str.len() > 11, joined.str.strip()).to_numpy())
     local, offset, timed = read_moments(table, when)
     zoned = ~np.isnan(offset)
     mixed = np.isin(patient, patient[zoned]) & ~zoned & timed

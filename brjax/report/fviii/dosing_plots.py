@@ -28,7 +28,7 @@ def _weeks(advice: Advice, ax: Axes) -> Iterator[tuple[Any, dict[str, Any]]]:
 
 
 @panel
-def activity(advice: Advice, ax: Axes) -> None:
+def dose_activity(advice: Advice, ax: Axes) -> None:
     """Through the week, with 95% intervals and the trough target."""
     target = advice.summary["target"]["trough"]
     for rows, style in _weeks(advice, ax):
@@ -50,7 +50,7 @@ def activity(advice: Advice, ax: Axes) -> None:
 
 
 @panel
-def risk(advice: Advice, ax: Axes) -> None:
+def dose_risk(advice: Advice, ax: Axes) -> None:
     """The bleeding hazard by hour of the week."""
     for rows, style in _weeks(advice, ax):
         ax.plot(_HOURS, rows["bleeds_per_year"], linewidth=1.2, **style)
@@ -77,7 +77,7 @@ def _against_consumption(advice: Advice, ax: Axes, column: str, label: str) -> N
 
 
 @panel
-def frontier(advice: Advice, ax: Axes) -> None:
+def dose_frontier(advice: Advice, ax: Axes) -> None:
     """Every regimen's bleeds against its factor. Lines join the efficient ones of each frequency."""
     _against_consumption(advice, ax, "bleeds_per_year", "Expected bleeds a year")
     efficient = advice.regimens[advice.regimens["efficient"]].sort_values("iu_per_year")
@@ -89,14 +89,18 @@ def frontier(advice: Advice, ax: Axes) -> None:
 
 
 @panel
-def target(advice: Advice, ax: Axes) -> None:
+def dose_target(advice: Advice, ax: Axes) -> None:
     """Every regimen's chance of meeting the trough target against its factor."""
     _against_consumption(advice, ax, "p_target", "Chance of meeting the target")
     ax.axhline(advice.summary["target"]["probability"], color="black", linewidth=0.7, linestyle="--")
 
 
 def overview(advice: Advice) -> Figure:
-    plots = (activity, risk, frontier) if "efficient" in advice.regimens else (activity, target)
+    plots = (
+        (dose_activity, dose_risk, dose_frontier)
+        if "efficient" in advice.regimens
+        else (dose_activity, dose_target)
+    )
     figure, axes = grid(["Current", "Recommended"], 1, len(plots), 2.3)
     figure.subplots_adjust(wspace=0.26, top=0.88)
     for draw, ax in zip(plots, axes, strict=True):

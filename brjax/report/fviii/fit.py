@@ -59,7 +59,7 @@ def _positive(fit: PopulationFit) -> list[str]:
 
 
 @plot(lambda fit: row_layout(_positive(fit), 0.22, [""]))
-def changes(fit: PopulationFit, ax: Axes) -> None:
+def fit_pk_changes(fit: PopulationFit, ax: Axes) -> None:
     """Posterior medians and 95% intervals, as multiples of the starting model's values."""
     rows = fit.parameters.loc[_positive(fit)]
     median, lower, upper = (rows[key] / rows["prior"] for key in ("median", "lower", "upper"))
@@ -73,7 +73,7 @@ def changes(fit: PopulationFit, ax: Axes) -> None:
 
 
 @panel
-def goodness_of_fit(fit: PopulationFit, ax: Axes, *, prediction: str = "individual") -> None:
+def fit_pk_goodness_of_fit(fit: PopulationFit, ax: Axes, *, prediction: str = "individual") -> None:
     """Up to 1,500 samples against their `typical` or `individual` prediction."""
     samples = fit.samples.iloc[spread(len(fit.samples), 1500)]
     for below, colour in ((False, _GREY), (True, _BLUE)):
@@ -102,5 +102,5 @@ def goodness_of_fit(fit: PopulationFit, ax: Axes, *, prediction: str = "individu
 def both_predictions(fit: PopulationFit) -> Figure:
     figure, axes = grid(["Quantified", "Below the limit, shown at it"], 1, 2, 3.4)
     for ax, prediction in zip(axes, ("typical", "individual"), strict=True):
-        goodness_of_fit(fit, ax, prediction=prediction)
+        fit_pk_goodness_of_fit(fit, ax, prediction=prediction)
     return figure

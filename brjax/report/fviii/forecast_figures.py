@@ -49,7 +49,10 @@ def _paper_scenarios(result: Forecast) -> list[str]:
 def eta_paths(result: Forecast) -> Figure:
     etas = [result.population.etas[0], *(["haz"] if result.population.hazard else [])]
     rows = [
-        [(plots.eta_paths, name, {"eta": eta, "scenario": name}) for name in _paper_scenarios(result)]
+        [
+            (plots.forecast_eta_paths, name, {"eta": eta, "scenario": name})
+            for name in _paper_scenarios(result)
+        ]
         for eta in etas
     ]
     figure = _laid_out(result, rows, 1.9)  # type: ignore[arg-type]
@@ -72,15 +75,15 @@ def timelines(result: Forecast) -> Figure:
     )
     options = [{"patient": patients.ids[k], "latest": latest} for k in chosen]
     rows: list[list[Panel]] = [
-        [(plots.activity, f"Patient {short(str(one['patient']), 30)}", one) for one in options]
+        [(plots.forecast_activity, f"Patient {short(str(one['patient']), 30)}", one) for one in options]
     ]
-    rows += [[(plots.daily_risk, None, one) for one in options]] if result.population.hazard else []
+    rows += [[(plots.forecast_daily_risk, None, one) for one in options]] if result.population.hazard else []
     return _laid_out(result, rows, 1.9)
 
 
 def separation(result: Forecast) -> Figure:
     def panel(group: str, name: str) -> Panel:
-        return plots.separation, f"{GROUPS[group]}, {name}", {"group": group, "scenario": name}
+        return plots.forecast_separation, f"{GROUPS[group]}, {name}", {"group": group, "scenario": name}
 
     return _laid_out(
         result, [[panel(group, name) for name in _paper_scenarios(result)] for group in groups(result)], 1.7
@@ -92,17 +95,19 @@ def _by_group(result: Forecast, pair: tuple[Plot, Plot]) -> Figure:
     return _laid_out(result, [row], 2.4, alike=False)
 
 
-curves = partial(_by_group, pair=(plots.roc, plots.precision_recall))
+curves = partial(_by_group, pair=(plots.forecast_roc, plots.forecast_precision_recall))
 
 
 def agreement(result: Forecast) -> Figure:
-    row: list[Panel] = [(plots.calibration, kind, {"kind": kind}) for kind in ("p_bleed", "p_bleed_map")]
-    return _laid_out(result, [[*row, (plots.counts, "p_bleed, by patient", {})]], 2.9, alike=False)
+    row: list[Panel] = [
+        (plots.forecast_calibration, kind, {"kind": kind}) for kind in ("p_bleed", "p_bleed_map")
+    ]
+    return _laid_out(result, [[*row, (plots.forecast_counts, "p_bleed, by patient", {})]], 2.9, alike=False)
 
 
 def prediction_errors(result: Forecast) -> Figure:
     rows = [
-        [(plots.prediction_error, None, {"group": group, "risk": risk}) for risk in RISKS]
+        [(plots.forecast_prediction_error, None, {"group": group, "risk": risk}) for risk in RISKS]
         for group in groups(result)
     ]
     return _laid_out(result, rows, 1.8)  # type: ignore[arg-type]

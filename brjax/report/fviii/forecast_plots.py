@@ -21,7 +21,7 @@ def colour(result: Forecast, scenario: str | None) -> str:
 
 
 @panel
-def eta_paths(
+def forecast_eta_paths(
     result: Forecast, ax: Axes, *, eta: str = "haz", scenario: str | None = None, most: int = 40
 ) -> None:
     """Figure 1: how up to `most` patients' estimates move from day to day."""
@@ -56,7 +56,7 @@ def _shown(result: Forecast, patient: object, ax: Axes, weeks: float, latest: bo
 
 
 @panel
-def activity(
+def forecast_activity(
     result: Forecast, ax: Axes, *, patient: object, weeks: float = WEEKS_SHOWN, latest: bool = False
 ) -> None:
     """Figure 2, above: a patient's activity at their last etas, their samples and their bleeds."""
@@ -74,7 +74,7 @@ def activity(
 
 
 @panel
-def daily_risk(
+def forecast_daily_risk(
     result: Forecast,
     ax: Axes,
     *,
@@ -97,7 +97,7 @@ def daily_risk(
 
 
 @panel
-def separation(
+def forecast_separation(
     result: Forecast, ax: Axes, *, scenario: str | None = None, group: str = "everyone", kind: str = "p_bleed"
 ) -> None:
     """Figure 3: days in ascending order of their forecast, with a bar for each day with a bleed."""
@@ -125,7 +125,7 @@ def separation(
 
 
 @panel
-def roc(result: Forecast, ax: Axes, *, group: str = "everyone") -> None:
+def forecast_roc(result: Forecast, ax: Axes, *, group: str = "everyone") -> None:
     """Figure 4. The true forecast is solid, and the retrospective one dotted."""
     ax.plot([0, 1], [0, 1], "--", color="black", linewidth=0.6)
     for scenario in result.scenarios:
@@ -137,7 +137,9 @@ def roc(result: Forecast, ax: Axes, *, group: str = "everyone") -> None:
 
 
 @panel
-def precision_recall(result: Forecast, ax: Axes, *, group: str = "everyone", kind: str = "p_bleed") -> None:
+def forecast_precision_recall(
+    result: Forecast, ax: Axes, *, group: str = "everyone", kind: str = "p_bleed"
+) -> None:
     """The dashed line is a random forecast's precision."""
     sketches = {scenario: result.sketches[group, scenario, kind] for scenario in result.scenarios}
     for scenario, sketch in sketches.items():
@@ -155,7 +157,9 @@ def precision_recall(result: Forecast, ax: Axes, *, group: str = "everyone", kin
 
 
 @panel
-def calibration(result: Forecast, ax: Axes, *, group: str = "everyone", kind: str = "p_bleed") -> None:
+def forecast_calibration(
+    result: Forecast, ax: Axes, *, group: str = "everyone", kind: str = "p_bleed"
+) -> None:
     """The share of days with a bleed in each decile of the forecast, with two standard errors by patient."""
     for scenario, kinds in result.summary["evaluation"][group]["scenarios"].items():
         keys = ("days", "forecast", "observed", "standard_error")
@@ -177,7 +181,7 @@ def calibration(result: Forecast, ax: Axes, *, group: str = "everyone", kind: st
 
 
 @panel
-def counts(result: Forecast, ax: Axes, *, group: str = "everyone", kind: str = "p_bleed") -> None:
+def forecast_counts(result: Forecast, ax: Axes, *, group: str = "everyone", kind: str = "p_bleed") -> None:
     """Each patient's forecast days with a bleed against their observed ones."""
     for scenario in result.scenarios:
         observed, forecast = result.sketches[group, scenario, kind].counts
@@ -200,7 +204,7 @@ def _diagonal(ax: Axes, xlabel: str, ylabel: str, unit: float) -> None:
 
 
 @panel
-def prediction_error(
+def forecast_prediction_error(
     result: Forecast, ax: Axes, *, risk: str = "high", group: str = "everyone", kind: str = "p_bleed_map"
 ) -> None:
     """Figure 5: the median, quartiles and central 95% of patients' forecast less observed bleeds."""

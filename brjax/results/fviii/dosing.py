@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from brjax.errors import InputError, suggest
+from brjax.results.frames import notebook_html
+
+_BRIEF = ["id", "regimen", "iu_per_year", "bleeds_per_year", "trough"]
 
 
 class Advice(NamedTuple):
@@ -51,6 +54,12 @@ class Dosing:
             raise InputError(f"There is no patient {patient!r}. {suggest(str(patient), self.advice)}")
         return self.advice[str(patient)]
 
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"recommended": self.recommended, "regimens": self.regimens, "week": self.week}
+
+    def _repr_html_(self) -> str:
+        return notebook_html("Prophylaxis regimens", self.warnings, {"Recommended": self.recommended[_BRIEF]})
+
     def __repr__(self) -> str:
-        shown = self.recommended[["id", "regimen", "iu_per_year", "bleeds_per_year", "trough"]]
-        return f"Dosing({len(self.advice):,} patients)\n{shown}"
+        return f"Dosing({len(self.advice):,} patients)\n{self.recommended[_BRIEF]}"

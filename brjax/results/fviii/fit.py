@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from brjax.results.frames import notebook_html
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PopulationFit:
@@ -32,6 +34,13 @@ class PopulationFit:
     def parameters(self) -> pd.DataFrame:
         """The prior's centre, and the posterior with its diagnostics."""
         return pd.DataFrame.from_dict(self.summary["parameters"], orient="index").rename_axis("parameter")
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"parameters": self.parameters, "etas": self.etas, "samples": self.samples}
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.model["name"], self.warnings, {"Parameters": self.parameters})
 
     def __repr__(self) -> str:
         return (

@@ -9,6 +9,7 @@ import pandas as pd
 
 from brjax.fviii import Population, profile
 from brjax.fviii.days import day_count
+from brjax.results.frames import notebook_html
 from brjax.results.fviii.patients import Patients
 from brjax.results.fviii.study import Sketches
 
@@ -63,6 +64,35 @@ class Forecast:
         chances = rows.groupby("id", sort=False, observed=True)["p_bleed"]
         found = chances.agg(days_above=lambda x: days_above(x.to_numpy(), threshold), p_bleed="last")
         return found[found["days_above"] >= days].sort_values("p_bleed", ascending=False).reset_index()
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"estimates": self.estimates, "evaluation": self.evaluation, "forecasts": self.forecasts}
+
+    @property
+    def evaluation(self) -> pd.DataFrame:
+        """The summary's point estimates, for each age group, scenario and kind of forecast."""
+        rows = [
+            {
+                "group": group,
+                "scenario": scenario,
+                "forecast": kind,
+                "days_with_bleed": found["days_with_bleed"],
+            }
+            | {
+                key: x["value"] if isinstance(x, dict) else x
+                for key, x in one.items()
+                if key != "calibration"
+            }
+            for group, found in self.summary["evaluation"].items()
+            for scenario, kinds in found["scenarios"].items()
+            for kind, one in kinds.items()
+        ]
+        return pd.DataFrame(rows)
+
+    def _repr_html_(self) -> str:
+        shown = {"Latest estimates": self.estimates, "Evaluation": self.evaluation}
+        return notebook_html("Daily bleed forecasts", self.warnings, shown)
 
     def __repr__(self) -> str:
         return (
