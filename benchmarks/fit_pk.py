@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import brjax
-from benchmarks import commands
+from benchmarks.timing import command
 
 
 def run() -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         brjax.simulate("leopold", out=folder)
-        measured = commands._measure(
+        measured = command(
             folder, "fit-pk", f"{folder}/events.csv", "--model", "abrantes_2020", "--out", f"{folder}/fit"
         )
         summary = json.loads(Path(folder, "fit", "summary.json").read_text(encoding="utf-8"))

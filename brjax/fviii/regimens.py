@@ -47,7 +47,7 @@ class Regimen(NamedTuple):
         doses = "/".join(
             f"{amount:g}" for amount in (self.amounts if len(set(self.amounts)) > 1 else self.amounts[:1])
         )
-        if self.period == WEEK:
+        if self.period == WEEK and (len(self.times) == 1 or len(self.pattern) > 1):
             timed = len({time % DAY for time in self.times}) > 1
             days = (WEEKDAYS[int(time // DAY)] + f" {time % DAY:02.0f}:00" * timed for time in self.times)
             return f"{doses} IU {'/'.join(days)}"

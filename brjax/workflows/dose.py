@@ -145,7 +145,8 @@ def _advise(inputs: Inputs, forecaster: Forecaster, plan: Plan, laid_out: list[R
         own.target or plan.target,
         own.weights or plan.weights,
     )
-    weights = preferences.distribution(CRITERIA).sample(for_weights, plan.draws)
+    distribution = preferences.distribution(CRITERIA)
+    weights = distribution.sample(for_weights, plan.draws)
     table = compare(plan, every, patient, population.hazard, weight, weights, target)
     shown = np.flatnonzero(table["current"] | table["recommended"])
     hours = pd.concat([week(patient, population.hazard, every[row]) for row in shown], ignore_index=True)
@@ -160,7 +161,7 @@ def _advise(inputs: Inputs, forecaster: Forecaster, plan: Plan, laid_out: list[R
         **{key: marked(key) for key in ("current", "recommended", "least_for_target")},
         "current_is_stated": own.current is not None,
         "target": dict(target),
-        "weights": dict(zip(CRITERIA, weights.mean(1), strict=True)),
+        "weights": dict(zip(CRITERIA, distribution.mean, strict=True)),
         "weights_are_stated": preferences.stated,
         "alert": above >= plan.alert.days,
         "days_above_threshold": above,

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 
@@ -5,6 +6,8 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import brjax
 from brjax.io.fviii import expressions
@@ -269,3 +272,67 @@ def test_bad_models_are_named(change, message):
 def test_an_unknown_model_is_named():
     with pytest.raises(brjax.InputError, match="Did you mean 'abrantes_2020'"):
         read_model("abrantes2020")
+
+
+CELLS = st.sampled_from(
+    [
+        "",
+        ".",
+        "0",
+        "1",
+        "2",
+        "-1",
+        "0.5",
+        "1e9",
+        "1e999",
+        "nan",
+        "x",
+        "<",
+        "<0",
+        "<2",
+        "24",
+        "dose",
+        "2024-03-02",
+        "9999-01-01 00:00",
+    ]
+)
+
+
+@settings(deadline=None, max_examples=150, derandomize=True)
+@given(
+    st.sampled_from([NONMEM, DIARY]),
+    st.lists(st.tuples(st.integers(0, 5), st.integers(0, 12), CELLS), max_size=3),
+)
+def test_damaged_records_are_refused_or_read_whole(text, damage):
+    table = frame(text)
+    for row, column, cell in damage:
+        table.iloc[row, column % table.shape[1]] = cell
+    with contextlib.suppress(brjax.InputError):
+        records = read(table).records
+        kind = table["EVID"] == "1" if "EVID" in table else table["event"] == "dose"
+        amounts = pd.to_numeric(table["AMT" if "AMT" in table else "value"][kind], errors="coerce")
+        assert sum(one.doses.amount[one.doses.order < 10].sum() for one in records) == amounts.sum()
+        for one in records:
+            assert all(np.isfinite(x).all() for x in jax.tree.leaves(one))
+            assert one.begin <= one.bleeds.time.min(initial=one.end) <= one.end
+
+
+@settings(deadline=None, max_examples=150, derandomize=True)
+@given(st.data())
+def test_damaged_models_are_refused_or_usable(data):
+    content = section = read_model("abrantes_2020").content()
+    while True:
+        key = data.draw(st.sampled_from(list(section) if isinstance(section, dict) else range(len(section))))
+        if not isinstance(section[key], dict | list) or data.draw(st.integers(0, 3)) == 0:
+            break
+        section = section[key]
+    section[key] = data.draw(
+        st.sampled_from([0, -1, 1e300, float("nan"), True, "", "x", "9**9**9", [], [1], {}, {"x": 1}])
+    )
+    with contextlib.suppress(brjax.InputError):
+        population = read_model(content).population()
+        (record,) = read(frame(NONMEM), content).records
+        assert all(
+            np.isfinite(x).all()
+            for x in jax.tree.leaves((population.prior(), population.typical_for(record.design)))
+        )

@@ -59,20 +59,14 @@ def target(advice: Advice) -> str:
 def sport(advice: Advice) -> str:
     hours = advice.week[advice.week["regimen"] == advice.summary["recommended"]]
     risk = hours["relative_risk"].to_numpy()
-    safe = risk < 0.5
-    starts, ends = (np.flatnonzero(safe & ~np.roll(safe, shift)) for shift in (1, -1))
-    worst = hours.iloc[risk.argmax()]
-    highest = (
-        f"is highest on {worst['day']} around {worst['hour']:02}:00, at {risk.max():.1f} times "
-        "the week's mean"
-    )
-    if not len(starts):
-        return f"On the recommended regimen the risk {highest}, and never falls below half of it."
-    lasting = np.median((np.roll(ends, -int(ends[0] < starts[0])) - starts) % len(risk) + 1)
-    when = ", ".join(f"{row.day} {row.hour:02}:00" for row in hours.iloc[starts].itertuples())
+    highest = f"Just before a dose it reaches {risk.max():.1f} times that mean."
+    if risk.min() >= 0.5:
+        return f"On the recommended regimen the risk never falls below half its mean. {highest}"
+    # The risk falls only at a dose, so a week shows as many safe spells as it has falls.
+    spells = max(np.sum(risk < np.roll(risk, 1)), 1)
     return (
-        f"Sport is safest in the {lasting:.0f} hours or so from {when}, when the risk on the "
-        f"recommended regimen is under half its mean. It {highest}."
+        f"On the recommended regimen sport is safest for about {np.sum(risk < 0.5) / spells:.0f} hours after "
+        f"each dose, when the risk is under half its mean. {highest}"
     )
 
 
@@ -111,10 +105,8 @@ def regimens(advice: Advice) -> TextTable:
         }
 
     columns = [cells(row) for _, row in shown.iterrows()]
-    header = [
-        f"{row['regimen']}\n{', '.join(text for key, text in roles.items() if row[key])}"
-        for _, row in shown.iterrows()
-    ]
+    marks = (", ".join(text for key, text in roles.items() if row[key]) for _, row in shown.iterrows())
+    header = [f"{mark.upper()}\n{name}".strip() for mark, name in zip(marks, shown["regimen"], strict=True)]
     note = "Means, with 95% intervals for what is unknown about this patient."
     note += " Regret is the utility lost against the regimen that would be best if all were known." * (
         "rank_1" in table
