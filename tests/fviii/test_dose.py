@@ -1,4 +1,6 @@
 import json
+import re
+import tomllib
 
 import jax
 import numpy as np
@@ -16,7 +18,9 @@ from brjax.fviii import Doses, Kinetics, Record, Regimen, draw_bleeds, outlook, 
 from brjax.fviii.steady_state import hours_above
 from brjax.io.fviii import fitted
 from brjax.io.fviii.models import read_model
+from brjax.io.fviii.plans import Plan
 from tests.fviii.cases import events, plots_of, reference
+from tests.trials import TESTS
 
 MODEL = "abrantes_2020"
 POPULATION = read_model(MODEL).population()
@@ -346,3 +350,19 @@ def test_dosing_by_bleeds_beats_dosing_by_trough_in_a_small_study():
     (found,) = dosing_study.run(60, ("as assumed",)).values()
     gain = found["percent_fewer_than"]["trough"]
     assert gain["mean"] > 2 * gain["error"]
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (TESTS.parent / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_documented_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(examples("fviii-tutorial.md", "python")), found := {})
+    last = found["result"].of("A").iloc[-1]
+    assert last[["date", "doses", "assumed_iu"]].tolist() == ["2024-03-18", "projected", 2000]
+    assert read_model(tomllib.loads(*examples("fviii-records.md", "toml"))).name == "my_product"
+    plan = tomllib.loads(*examples("dose.md", "toml"))
+    assert brjax.dose(found["diary"], MODEL, plan).regimens["regimen"][0] == "2000 IU every 3 days"
+    keys = list(plan)[: list(plan).index("schedules")]
+    assert Plan(**{key: plan[key] for key in keys}).model_dump() == Plan(dose_range=(20, 50)).model_dump()

@@ -171,6 +171,7 @@ def test_lean_body_weight_is_derived(body, expected):
         (edited(NONMEM, 1, DV=0.61), r"suggest IU/mL \(row 2"),
         (edited(NONMEM, [0, 4], AMT=30), r"suggest IU/kg \(row 1: '30', row 5"),
         (edited(NONMEM, 0, II=2, ADDL=30), r"suggests days \(row 1"),
+        (frame(NONMEM).iloc[[0, 1, 1]].assign(TIME=[0, 0.02, 2], DV=[None, 60, 5]), r"suggests days \(row 3"),
         (frame(NONMEM).drop(columns="TIME"), r"'TIME' is missing"),
         (edited(DIARY, 2, event="bled"), r"unknown events \(row 3"),
         (edited(DIARY, 0, value=""), r"missing amount \(row 1"),

@@ -85,5 +85,7 @@ def _parse(texts: pd.Series, day_first: bool) -> np.ndarray:
                 found = pd.to_datetime(
                     texts[left], format=form, dayfirst=day_first, errors="coerce", utc=True
                 )
-                hours[left] = (found.to_numpy("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(1, "h")
+                hours[left] = (found.to_numpy("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(
+                    1, "h"
+                )
     return hours

@@ -23,7 +23,7 @@ COLUMNS = ("ID", "TIME", "AMT", "event", "value")
 MOST_YEARS = 30
 MOST_SAMPLES = 1000
 MOST_BLEEDS = 5000
-MOST_IN_ALL = 20_000_000
+MOST_IN_ALL = 10_000_000
 """Days of follow-up, and doses, over all patients."""
 
 

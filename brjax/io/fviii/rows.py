@@ -239,6 +239,10 @@ def read_diary(table: Table, patient: Int[np.ndarray, " row"], lloq: float, note
         notes.append(
             DataWarning(f"{count:,} doses or bleeds have a date but no time, and are placed at 00:00.")
         )
+    elif sampled.any() and not np.any(local % 24):
+        notes.append(
+            DataWarning("Every row's time of day is 00:00. Samples need their true hour after a dose.")
+        )
     # Time 0 is the midnight before the patient's first row.
     by_time = np.lexsort((local, patient))
     first = by_time[np.unique(patient[by_time], return_index=True)[1]]

@@ -44,6 +44,8 @@ def check(
             per_kg[stated] = most < 100 or most < 15 * population.typical_for(record.design).kinetics.v1
         times = np.unique(doses.time[doses.duration < 1])
         in_days[stated] = len(times) >= 3 and 2 <= np.ptp(times) < 7.5 * (len(times) - 1)
+        if len(high) and record.end - doses.time[0] < 8 and not per_ml[high].any():
+            in_days[high] = ratios[high] < 0.15
     known = ~np.isnan(ratios)
     if known.sum() >= 3 and np.median(ratios[known]) < 0.03:
         per_ml |= known
@@ -51,7 +53,7 @@ def check(
         (
             "time",
             in_days,
-            "puts doses under 8 hours apart, which suggests days",
+            "has doses so close, or a decline so fast, that it suggests days",
             "Give TIME and II in hours.",
         ),
         ("amount", per_kg, "has doses so small that they suggest IU/kg", "Give the whole dose in IU."),
