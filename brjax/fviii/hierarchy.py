@@ -6,6 +6,7 @@ posterior. The change of variables is exact, so a poor approximation costs time 
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -26,10 +27,11 @@ from brjax.fviii.posterior import COARSE
 from brjax.fviii.records import Record
 from brjax.inference import nuts
 from brjax.inference.density import Density
-from brjax.inference.mode import around, minimise
-from brjax.runtime import Held, Progress, silent, single_core_jit, to_numpy
+from brjax.inference.mode import Gaussian, around, minimise
+from brjax.runtime import Held, Progress, in_threads, silent, single_core_jit, to_numpy
 
-_ROUNDS = 3
+_ROUNDS = 5
+_PAIRS = 6
 
 
 class Covariates(NamedTuple):
@@ -138,22 +140,28 @@ def _decode(
 
 
 def _linearise(
-    family: Family, blocks: Sequence[Cohort], u: np.ndarray, eta: np.ndarray, prior: _Conditional
+    family: Family, blocks: Sequence[Cohort], u: np.ndarray, etas: Float[np.ndarray, "draw patient eta"]
 ) -> Guide:
-    """By differences of the gradient. `eta` is taken to be the mode, so that it lies at z = 0."""
+    """By differences of the gradient, averaged over draws of the etas."""
+    count = etas.shape[-1]
+    steps = 1e-6 * np.eye(1 + count + len(u), count + len(u), -1)
 
-    def derivative(du: np.ndarray | float, deta: np.ndarray | float) -> np.ndarray:
-        ahead, behind = (
-            np.asarray(_score(family, blocks, u + h * du, eta + h * deta)) for h in (1e-4, -1e-4)
-        )
-        return np.nan_to_num(ahead - behind) / 2e-4
+    def scores(eta: np.ndarray) -> np.ndarray:
+        return np.stack([_score(family, blocks, u + step[count:], eta + step[:count]) for step in steps], -1)
 
-    hessian = np.stack([derivative(0, axis) for axis in np.eye(eta.shape[1])], -1)
-    drift = np.stack([derivative(axis, 0) for axis in np.eye(len(u))], -1)
+    found = np.nan_to_num(np.mean([scores(etas[0]), *in_threads(scores, etas[1:])], axis=0))
+    hessian, drift = np.split((found[..., 1:] - found[..., :1]) / 1e-6, [count], axis=-1)
     sizes, axes = np.linalg.eigh(-(hessian + hessian.swapaxes(1, 2)) / 2)
     curvature = (axes * np.maximum(sizes, 0)[:, None]) @ axes.swapaxes(1, 2)
-    slope = (prior.precision @ (eta - prior.mean)[..., None] + curvature @ eta[..., None])[..., 0] - drift @ u
-    return Guide(slope, drift, curvature)
+    return Guide(found[..., 0] + (curvature @ etas.mean(0)[..., None])[..., 0] - drift @ u, drift, curvature)
+
+
+def _averaged(
+    density: Density, z: Float[np.ndarray, "draw patient eta"], u: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The energy and its gradient by the population's parameters, averaged over draws of z."""
+    values, gradients = zip(*in_threads(lambda one: density(np.append(u, one)), z), strict=True)
+    return float(np.mean(values)), np.mean(gradients, axis=0)[: len(u)]
 
 
 def _in_blocks(population: Population, records: Sequence[Record]) -> tuple[np.ndarray, list[Cohort]]:
@@ -183,25 +191,33 @@ def fit_population(
     settings: nuts.Settings,
     progress: Progress = silent,
 ) -> tuple[nuts.Posterior, Float[np.ndarray, "patient eta"]]:
-    """Draws of the `Values`, and the patients' etas at the mode. A missing covariate is NaN."""
+    """Draws of the `Values`, and the patients' approximate mean etas. A missing covariate is NaN."""
     progress("Compiling and finding the mode", 0, _ROUNDS)
     order, blocks = _in_blocks(family.centre, records)
     observed, pattern = np.unique(~np.isnan(covariates[order]), axis=0, return_inverse=True)
     known = Covariates(np.nan_to_num(covariates[order]), observed, pattern)
     u, eta = np.zeros(len(family.free)), estimate(family.centre, records, bleeds=False).eta[order]
     guide = Guide(0 * eta, np.zeros((*eta.shape, len(u))), np.zeros((*eta.shape, eta.shape[1])))
+    z = np.concatenate([half := rng.normal(size=(_PAIRS, *eta.shape)), -half])
     with jax.enable_x64(True), numpyro.validation_enabled(False):
+        blocks = jax.device_put(blocks)
+        posterior = partial(Density.of, population_model, family, blocks, known, whitened=eta.size)
+        compiled = nuts.compile_ahead(posterior(guide), settings)
+
+        # First the joint mode. The start is taken for one, so that it lies at z = 0.
         _, prior = to_numpy(_decode(family, known, guide, u, 0 * eta))
-        compiled = nuts.compile_ahead(
-            Density.of(population_model, family, blocks, known, guide, whitened=eta.size), settings
-        )
-        for done in range(1, _ROUNDS + 1):
-            guide = _linearise(family, blocks, u, eta, prior)
-            density = Density.of(population_model, family, blocks, known, guide, whitened=eta.size)
-            _, mode = minimise(density, np.append(u, 0 * eta), steps=150)
-            u = mode[: len(u)]
-            eta, prior = to_numpy(_decode(family, known, guide, u, mode[len(u) :].reshape(eta.shape)))
-            progress("Compiling and finding the mode", done, _ROUNDS)
-        return nuts.sample(density, around(density, mode), compiled, rng, settings, progress), eta[
-            np.argsort(order)
-        ]
+        _, drift, curvature = _linearise(family, blocks, u, eta[None])
+        slope = (prior.precision @ (eta - prior.mean)[..., None] + curvature @ eta[..., None])[..., 0]
+        guide = Guide(slope, drift, curvature)
+        u, centre = np.split(minimise(posterior(guide), np.append(u, 0 * eta), steps=200)[1], [len(u)])
+        # That understates every spread. So the guide and the population are then fitted in turn to draws.
+        for done in range(_ROUNDS):
+            around_centre = centre.reshape(1, *eta.shape) if done == 0 else z
+            etas = np.array([_decode(family, known, guide, u, one)[0] for one in around_centre])
+            latest = _linearise(family, blocks, u, etas)
+            guide = latest if done < 2 else jax.tree.map(lambda a, b: (a + b) / 2, guide, latest)
+            density = posterior(guide)
+            _, u = minimise(partial(_averaged, density, z), u, steps=15)
+            progress("Compiling and finding the mode", done + 1, _ROUNDS)
+        shape = Gaussian(np.append(u, 0 * eta), around(partial(_averaged, density, z), u).root)
+        return nuts.sample(density, shape, compiled, rng, settings, progress), etas.mean(0)[np.argsort(order)]

@@ -1,5 +1,6 @@
 """The posterior mode by optax's L-BFGS, and the Gaussian that matches its curvature."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -9,6 +10,9 @@ from jaxtyping import Float
 
 from brjax.inference.density import Density
 from brjax.runtime import in_threads, namespace
+
+Energy = Callable[[np.ndarray], tuple[float, np.ndarray]]
+"""A `Density`, or any other function from a position to a potential energy and its gradient."""
 
 _LBFGS = optax.scale_by_lbfgs(memory_size=20)
 _start, _direction = jax.jit(_LBFGS.init), jax.jit(_LBFGS.update)
@@ -36,7 +40,7 @@ def _leading_product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return namespace(product).concat([product, x[..., len(matrix) :]], axis=-1)
 
 
-def minimise(density: Density, start: np.ndarray, *, steps: int = 1000) -> tuple[float, np.ndarray]:
+def minimise(density: Energy, start: np.ndarray, *, steps: int = 1000) -> tuple[float, np.ndarray]:
     """A local minimum of the potential energy, and its position.
 
     The line search backtracks on the host: inside `jit` it would compile the model once more.
@@ -75,13 +79,12 @@ def laplace(density: Density, rng: np.random.Generator, *, searches: int = 4) ->
     return around(density, mode)
 
 
-def around(density: Density, mode: Float[np.ndarray, " parameter"]) -> Gaussian:
+def around(density: Energy, mode: Float[np.ndarray, " parameter"]) -> Gaussian:
     """The Gaussian with the density's curvature at a mode."""
-    leading = density.size - density.whitened
 
     def column(step: np.ndarray) -> np.ndarray:
-        return (density(mode + step)[1] - density(mode - step)[1])[:leading] / (2 * step.sum())
+        return (density(mode + step)[1] - density(mode - step)[1]) / (2 * step.sum())
 
-    hessian = np.stack(list(in_threads(column, 2e-3 * np.eye(leading, density.size))))
+    hessian = np.stack(list(in_threads(column, 2e-3 * np.eye(len(mode)))))
     curvature, axes = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
     return Gaussian(mode, (axes / np.sqrt(np.maximum(curvature, _SMALLEST_CURVATURE))) @ axes.T)

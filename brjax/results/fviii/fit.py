@@ -20,7 +20,7 @@ class PopulationFit:
     samples: pd.DataFrame
     """Each sample, with the activity predicted from the covariates alone and with the patient's etas."""
     etas: pd.DataFrame
-    """Each patient's, at the posterior mode."""
+    """Each patient's approximate posterior means."""
 
     @property
     def converged(self) -> bool:
