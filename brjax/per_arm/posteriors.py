@@ -97,7 +97,8 @@ class Rates(Posterior):
     dependent: Rows
 
     def model(self, name: str) -> Array:
-        logs = jnp.log((self.events + self.shape) / (self.exposure + self.rate)) + _free(name, self.events)
+        time = self.exposure + self.rate
+        logs = jnp.log((self.events + self.shape) / jnp.where(time > 0, time, 1)) + _free(name, self.events)
         step = jnp.where(self.dependent, logs - jnp.roll(logs, 1), 0)
         prior = jnp.where(
             self.dependent, self.shape * (step - jnp.exp(step)), self.shape * logs - self.rate * jnp.exp(logs)

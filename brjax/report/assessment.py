@@ -12,7 +12,7 @@ from brjax.results.assessment import Assessment
 from brjax.results.labels import by_criterion
 
 _SLIDER_DRAWS = 4000
-_SLIDER_CELLS = 400_000
+_SLIDER_CELLS = 300_000
 
 
 def slider_values(result: Assessment) -> np.ndarray:

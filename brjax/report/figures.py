@@ -50,11 +50,14 @@ def palette(arms: list[str]) -> dict[str, str]:
 
 
 def short(text: str, width: int = 50) -> str:
-    return text if len(text) <= width else text[: width - 1] + "…"
+    """The middle goes, since long names often differ only at one end."""
+    return text if len(text) <= width else f"{text[: width // 2].rstrip()}… {text[2 - width // 2 :].lstrip()}"
 
 
-def _wrapped(label: str) -> str:
-    return textwrap.fill(label, 36, max_lines=2, placeholder="…")
+def wrapped(label: str, width: int = 36) -> str:
+    """On two lines at most."""
+    shorter = (textwrap.wrap(short(label, room), width) for room in range(2 * width, 0, -2))
+    return "\n".join(next(lines for lines in shorter if len(lines) <= 2))
 
 
 def _across(labels: Sequence[str], room: int) -> int:
@@ -98,12 +101,12 @@ def plot(layout: Callable[[Any], Layout]) -> Callable[[Callable[..., None]], Plo
 def row_layout(labels: list[str], height: float, keys: list[str]) -> Layout:
     """For labelled rows of the given height, under a legend of `keys`."""
     top = 0.22 * -(-len(keys) // _across(keys, 90)) + 0.2
-    longest = max(len(line) for label in labels for line in _wrapped(label).split("\n"))
+    longest = max(len(line) for label in labels for line in wrapped(label).split("\n"))
     return len(labels) * height + top + 0.55, 0.3 + 0.074 * longest, top
 
 
 def label_rows(ax: Axes, labels: list[str], *, striped: bool = False) -> None:
-    ax.set_yticks(range(len(labels)), list(map(_wrapped, labels)), parse_math=False)
+    ax.set_yticks(range(len(labels)), list(map(wrapped, labels)), parse_math=False)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.tick_params("y", length=0)
     ax.spines["left"].set_visible(False)

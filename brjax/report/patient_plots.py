@@ -1,7 +1,5 @@
 """MLT-SMAA's Figures 1 to 3, as single plots and as the report's panels."""
 
-import textwrap
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -9,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from brjax.errors import InputError
-from brjax.report.figures import grid, histograms, legend, palette, percent, plot, short
+from brjax.report.figures import grid, histograms, legend, palette, percent, plot, short, wrapped
 from brjax.results.assessment import Assessment
 from brjax.results.patients import Profile
 
@@ -26,7 +24,7 @@ def _by_arm(result: Assessment, table: pd.DataFrame | None, column: str) -> pd.D
 def _differences(ax: Axes, columns: pd.DataFrame, arms: list[str]) -> None:
     histograms(ax, columns, palette(arms))
     ax.axvline(0, color="black", linewidth=0.8)
-    ax.set_xlabel(short(f"Utility difference from {arms[0]}", 42))
+    ax.set_xlabel(f"Utility difference from {arms[0] if len(arms[0]) < 19 else 'the first arm'}")
     legend(ax, palette(arms))
 
 
@@ -62,7 +60,7 @@ def predicted_criteria(result: Assessment) -> Figure:
     figure, panels = grid(spec.arms, rows, columns, 2.0)
     for ax, (name, label) in zip(panels, spec.labels.items(), strict=False):
         predicted_criterion.draw(result, ax, criterion=name)
-        ax.set(ylabel="", title=textwrap.fill(label, 115 // columns, max_lines=2, placeholder="…"))
+        ax.set(ylabel="", title=wrapped(label, 115 // columns))
     for ax in panels[count:]:
         ax.remove()
     return _without_legends(figure)

@@ -38,7 +38,12 @@ def rank_acceptability(result: Assessment, ax: Axes) -> None:
     for own, start, colour in zip(shares.T, (shares.cumsum(1) - shares).T, colours, strict=True):
         bars = ax.barh(range(len(own)), own, 0.7, start, color=colour)
         ink = "white" if colour[:3].mean() < 0.58 else "black"
-        ax.bar_label(bars, [f"{x:.0%}" if x > 0.045 else "" for x in own], label_type="center", color=ink)
+        ax.bar_label(
+            bars,
+            [">99%" if x > 0.99 else f"{x:.0%}" * bool(x > 0.045) for x in own],
+            label_type="center",
+            color=ink,
+        )
     label_rows(ax, result.fit.spec.arms)
     legend(ax, {f"Rank {r + 1}": colour for r, colour in enumerate(colours)})
     ax.set(xlim=(0, 1), xlabel="Chance of each rank, best first")
@@ -99,7 +104,9 @@ def utility_distributions(result: Assessment, ax: Axes) -> None:
         for one, colour in zip(counts, palette(spec.arms).values(), strict=True):
             top = y + 0.42 - 0.8 * np.minimum(one / tallest, 1.1)
             outline = np.column_stack([edges.repeat(2), np.r_[y + 0.42, top.repeat(2), y + 0.42]])
-            shape = mpl.patches.Polygon(outline, facecolor=(colour, 0.2), edgecolor=colour, linewidth=1)
+            level = np.diff(outline[:, 1]) == 0
+            corners = outline[np.r_[True, ~(level[:-1] & level[1:]), True]]
+            shape = mpl.patches.Polygon(corners, facecolor=(colour, 0.2), edgecolor=colour, linewidth=1)
             ax.add_artist(shape)
     label_rows(ax, [label for label, _ in rows])
     legend(ax, palette(spec.arms))

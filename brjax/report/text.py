@@ -27,4 +27,4 @@ def estimate(one: dict[str, float], *, percent: bool = False, places: int | None
 
 def chance(share: float) -> str:
     """A probability estimated from draws, which is never shown as certain."""
-    return "<0.1%" if share < 0.0005 else ">99.9%" if share > 0.9995 else f"{share:.1%}"
+    return "<0.1%" if share < 0.0005 else ">99.9%" if share >= 0.9995 else f"{share:.1%}"

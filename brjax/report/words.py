@@ -90,7 +90,7 @@ def what_would_change_it(result: Assessment) -> list[str]:
     for name, worth in sensitivity_tables.worth_learning(result)[:1]:
         if worth["chance_of_change"] >= 0.005:
             sentences.append(
-                f"Most worth learning next: {name}. Knowing it exactly would change the choice with a "
+                f"Most worth learning next: {name}. Exact knowledge would change the choice with a "
                 "chance of "
                 f"{worth['chance_of_change']:.0%}."
             )

@@ -42,14 +42,17 @@ def test_demo_then_score(brjax, tmp_path):
     )
 
 
-def test_status_3_when_the_sampler_does_not_converge(brjax, tmp_path):
+def test_status_3_when_the_posterior_fails_its_check(brjax, tmp_path):
     assert brjax("simulate", "creatine", "--out", ".", "--patients", "600").returncode == 0
     spec = tmp_path / "spec.toml"
-    spec.write_text(spec.read_text().replace("[model]", "[model]\nsamples = 20\nmax_samples = 40"))
+    spec.write_text(
+        spec.read_text().replace("[model]", "[model]\nsamples = 20\nmax_samples = 40\nsampler = 'laplace'")
+    )
     done = brjax("assess", "spec.toml", "--out", "out")
     assert done.returncode == 3
     assert "did not converge" in done.stderr
     assert json.loads((tmp_path / "out" / "summary.json").read_text())["converged"] is False
+    assert "APPROXIMATION that FAILED" in done.stdout
     assert "Do not rely on any number" in (tmp_path / "out" / "report.html").read_text()
     assert brjax("score", "out/fit.nc", "new_patients.csv", "--out", "new.csv").returncode == 3
 

@@ -10,6 +10,7 @@ from numpyro.infer import MCMC, NUTS, init_to_uniform
 from scipy.special import logit
 
 import brjax
+from brjax.inference.approximation import pareto_k
 from brjax.inference.diagnostics import rhat_and_ess
 from brjax.inference.nuts import Settings
 from brjax.latent import fitting
@@ -140,3 +141,26 @@ def test_the_grid_is_refined_when_large_counts_need_it():
     fitted = fitting.fit(model.structure, trial.observations, rng, Settings(samples=200, max_samples=200))
     assert fitted.grid.spacing < 0.5
     assert fitted.quadrature_error <= 0.1
+
+
+def test_the_laplace_fit_agrees_with_nuts_on_a_large_trial():
+    spec = mixed_spec(["score", "grade", "rash", "marker"], covariates=[], effect_modifiers=[])
+    model, trial = prepared(spec, mixed_trial(4000).dropna())
+    exact, rough = (
+        fitting.fit(
+            model.structure, trial.observations, np.random.default_rng(0), Settings(), approximately=flag
+        )
+        for flag in (False, True)
+    )
+    assert not rough.failures
+    error = np.sqrt(sum(1 / one.posterior.diagnostics.min_ess for one in (exact, rough)) + 1 / 2000)
+    for ours, theirs in zip(*(jax.tree.leaves(one.posterior.draws) for one in (rough, exact)), strict=True):
+        sd = theirs.std((0, 1))
+        assert (np.abs(ours.mean((0, 1)) - theirs.mean((0, 1))) <= 4.5 * error * sd).all()
+        assert (np.abs(ours.std((0, 1)) - sd) <= 4.5 * error * sd).all()
+
+
+def test_pareto_k_is_the_tails_shape():
+    for k in (0.2, 1.0):
+        log_weights = k * np.random.default_rng(0).exponential(size=100_000)
+        assert abs(pareto_k(log_weights) - k) < 4 * (1 + k) / np.sqrt(3 * np.sqrt(100_000))

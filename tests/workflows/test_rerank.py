@@ -19,7 +19,7 @@ def test_a_fit_of_format_1_opens_whole():
     scores = pd.DataFrame(expected["scores"])
     with pytest.warns(brjax.ConvergenceWarning):  # its chains are short, to keep the file small
         pd.testing.assert_frame_equal(brjax.score(fit, mixed_trial(3, seed=5)), scores, atol=1e-4)
-    with pytest.warns(brjax.ConvergenceWarning):
+    with pytest.warns(brjax.ConvergenceWarning, match="did not converge: R-hat"):
         effects = brjax.rerank(fit).summary["effects"]
     for name, arms in expected["effects"].items():
         for arm, one in arms.items():

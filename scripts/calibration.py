@@ -1,0 +1,172 @@
+"""Simulation-based calibration of the latent trait and survival posteriors, and coverage of their intervals.
+
+Parameters are drawn from the priors as the docs state them, and data from those, in plain NumPy. If
+the posterior is right, the truth's rank among its draws is uniform.
+
+    python -m scripts.calibration [REPLICATES]
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+import brjax
+from brjax.inference.nuts import Settings
+from brjax.io.adam import Study
+from brjax.io.cohort import read_trial
+from brjax.io.tables import Table
+from brjax.latent import fitting
+from brjax.outcomes.survival import totals
+from brjax.per_arm import sampling
+from brjax.per_arm.posteriors import Rates
+from brjax.runtime import silent
+from brjax.workflows.inputs import read_inputs
+from brjax.workflows.per_arm import fit_per_arm
+
+_CRITERIA = {
+    "a": ("benefit", "continuous"),
+    "b": ("benefit", "binary"),
+    "c": ("risk", "continuous"),
+    "d": ("risk", "binary"),
+}
+
+
+def latent_ranks(replicates: int, rng: np.random.Generator, patients: int = 100) -> tuple[pd.DataFrame, int]:
+    """The truth's rank from 0 to 1 for each quantity, and how many fits did not converge (they stay in)."""
+    table = pd.DataFrame(
+        {"id": range(patients), "arm": np.arange(patients) % 2, "x": rng.normal(size=patients)}
+    )
+    criteria = {}
+    for name, (role, kind) in _CRITERIA.items():
+        table[name] = rng.normal(size=patients) if kind == "continuous" else np.arange(patients) // 2 % 2
+        criteria[name] = {"role": role, "type": kind, "column": name, "better": "higher"}
+    given = {"arms": [0, 1], "model": {"kind": "latent_trait", "covariates": ["x"]}, "criteria": criteria}
+    # The template fixes what the priors take from data: the units, and a pooled log odds of 0.
+    model, template = read_trial(Table(table), brjax.Spec.model_validate(given), [])
+    assert template.observations is not None
+    design, rows, failed = np.asarray(template.observations.design), [], 0
+    for _ in range(replicates):
+        truth = {"rho": 2 * rng.beta(2, 2) - 1}
+        traits, outcomes = (
+            rng.multivariate_normal([0, 0], [[1, truth["rho"]], [truth["rho"], 1]], patients).T,
+            [],
+        )
+        for name in model.criteria:
+            (role, kind), loading = _CRITERIA[name], abs(rng.normal())
+            residual = rng.lognormal() / np.hypot(1, loading)
+            scale = 1 if kind == "continuous" else np.sqrt(1 + 0.346 * loading**2)
+            intercept, slopes = (
+                scale * rng.normal(0, 2.5),
+                scale * rng.normal(0, 1 if kind == "continuous" else 2.5, 2),
+            )
+            loading *= residual if kind == "continuous" else 1
+            eta = intercept + slopes @ design + loading * traits[int(role == "risk")]
+            y = (
+                rng.normal(eta, residual)
+                if kind == "continuous"
+                else 2.0 * rng.binomial(1, special.expit(eta)) - 1
+            )
+            outcomes.append(y[None, None])
+            truth |= {
+                f"{kind} {key} {name}": x
+                for key, x in (
+                    ("intercept", intercept),
+                    ("slope", slopes[0]),
+                    ("treatment effect", slopes[1]),
+                    ("loading", loading),
+                )
+            }
+        observations = replace(template.observations, y=tuple(outcomes))
+        fitted = fitting.fit(model.structure, observations, rng, Settings(samples=600, max_samples=2400))
+        draws, failed = fitted.posterior.draws, failed + bool(fitted.failures)
+        own = np.concatenate(
+            [draws.intercept[..., None], draws.slopes, draws.loadings.sum(-1, keepdims=True)], -1
+        )
+        flat = np.column_stack([draws.rho.ravel(), own.reshape(draws.rho.size, -1)])
+        rows.append(dict(zip(truth, (flat < list(truth.values())).mean(0), strict=True)))
+    return pd.DataFrame(rows), failed
+
+
+def survival_ranks(replicates: int, rng: np.random.Generator, patients: int = 60) -> tuple[pd.DataFrame, int]:
+    """Five equal intervals under the dependent gamma prior. Forty replicates share one run of NUTS."""
+    edges, later, rows, failed = np.linspace(0, 1, 6), np.arange(5) > 0, [], 0
+    for _ in range(-(-replicates // 40)):
+        hazards = np.cumprod(np.column_stack([rng.gamma(1.5, size=40), rng.exponential(size=(40, 4))]), 1)
+        evidence = []
+        for own in hazards:
+            cumulative = np.r_[0, np.cumsum(own * np.diff(edges))]
+            time = np.interp(rng.exponential(size=patients), cumulative, edges, right=np.inf)
+            censoring = np.minimum(rng.uniform(0.3, 2, patients), 1)
+            counted = totals(edges, np.minimum(time, censoring), time < censoring)
+            evidence.append(Rates(*counted, np.where(later, 1, 1.5), 1.0 - later, 1.0 * later))
+        draws, diagnostics = sampling.sample(
+            evidence, lambda _: rng, 2000, Settings(), silent, always_nuts=True
+        )
+        failed += 40 * bool(diagnostics and diagnostics.failures)
+        for truth, x in zip(hazards, draws, strict=True):
+            ranks = {f"hazard {k + 1}": (x[k] < truth[k]).mean() for k in (0, 2, 4)}
+            rows.append(ranks | {"survival at the end": (x.sum(0) > truth.sum()).mean()})
+    return pd.DataFrame(rows), failed
+
+
+def default_survival_coverage(replicates: int, rng: np.random.Generator, patients: int) -> dict[str, float]:
+    """The default intervals and prior on Weibull times, which are no piecewise exponential."""
+    law, arms, covered = stats.weibull_min(0.7, scale=10), [str(k) for k in range(20)], []
+    truth = {
+        "median": law.median(),
+        "survival": law.sf(12),
+        "restricted_mean": law.sf(np.arange(0.005, 12, 0.01)).mean() * 12,
+    }
+    shared = {
+        "role": "benefit",
+        "type": "time_to_event",
+        "time": "time",
+        "event": "event",
+        "worst": 0,
+        "best": 1,
+    }
+    criteria = {
+        name: shared | {"summary": name, "horizon": None if name == "median" else 12} for name in truth
+    }
+    given = {
+        "arms": arms,
+        "criteria": criteria,
+        "out_of_range": "clip",
+        "draws": 2000,
+        "model": {"samples": 1000},
+    }
+    spec = brjax.Spec.model_validate(given)
+    for _ in range(-(-replicates // 20)):
+        time, censoring = law.rvs(20 * patients, rng), rng.uniform(5, 60, 20 * patients)
+        table = pd.DataFrame(
+            {"arm": arms * patients, "time": np.minimum(time, censoring), "event": time < censoring}
+        )
+        cells = read_inputs(spec, Study(spec, table, None), None, Path()).cells
+        effects = fit_per_arm(spec, cells, {}, {}, [], silent)[0].effects[0]
+        lower, upper = np.quantile(effects, [0.025, 0.975], axis=0)
+        covered.append((lower < list(truth.values())) & (upper > list(truth.values())))
+    return dict(zip(truth, np.concatenate(covered).mean(0).round(3).tolist(), strict=True))
+
+
+def summarised(ranks: pd.DataFrame) -> pd.DataFrame:
+    """For each quantity, the 95% interval's coverage and the p-value of uniform ranks."""
+    tests = {name: stats.kstest(x, "uniform").pvalue for name, x in ranks.items()}
+    return pd.DataFrame({"coverage": ((ranks > 0.025) & (ranks < 0.975)).mean(), "p_uniform": tests})
+
+
+if __name__ == "__main__":
+    count, generator = int(sys.argv[1]) if sys.argv[1:] else 200, np.random.default_rng(0)
+    for title, (ranks, failed) in (
+        ("Latent trait model", latent_ranks(count, generator)),
+        ("Survival", survival_ranks(5 * count, generator)),
+    ):
+        print(
+            f"{title}: {len(ranks)} replicates, {failed} not converged\n{summarised(ranks).round(3)}\n",
+            flush=True,
+        )
+    for size in (40, 200):
+        print(f"Default survival model, {size} patients: {default_survival_coverage(count, generator, size)}")
