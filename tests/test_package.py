@@ -56,7 +56,9 @@ def test_imports_are_lazy_and_leave_jax_alone():
     )
 
 
-@pytest.mark.parametrize("page", ["docs/tutorial.md", "docs/per-arm-tutorial.md", "docs/python.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/tutorial.md", "docs/per-arm-tutorial.md", "docs/embedding.md", "docs/python.md"]
+)
 def test_documented_examples_run(page, tmp_path):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples
