@@ -9,7 +9,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -192,12 +192,12 @@ def _typed(
     """
     mark = decimal_mark([cell.strip() for row in head for cell in row]) or "." * (delimiter == ",")
     plain = re.compile(rf"-?\d*[{mark or '.'}]?\d*(e[+-]?\d+)?|NA|\.")
-    types = {
-        key: pa.float64()
-        if fold(text_of(name)) in numeric and all(map(plain.fullmatch, cells))
-        else pa.large_string()
-        for key, name, *cells in zip(reading.column_names, names, *head, strict=False)
-    }
+    types = {}
+    for key, name, *cells in zip(reading.column_names, names, *head, strict=False):
+        others = "".join(filterfalse(plain.fullmatch, cells)) if fold(text_of(name)) in numeric else "text"
+        types[key] = pa.large_string() if others else pa.float64()
+        if re.search(r"\d[.,]\d", others):  # its decimal mark may need the other columns' spelling
+            return []
     if not mark or mark == delimiter or len(types) < len(names):
         return []
     reading = copy.copy(reading)
