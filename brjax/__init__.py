@@ -29,7 +29,10 @@ if TYPE_CHECKING:
     from brjax.workflows.check import check as check
     from brjax.workflows.covariates import covariates as covariates
     from brjax.workflows.demo import demo as demo
+    from brjax.workflows.dose import dose as dose
     from brjax.workflows.export import export as export
+    from brjax.workflows.fit_pk import fit_pk as fit_pk
+    from brjax.workflows.forecast import forecast as forecast
     from brjax.workflows.init import init as init
     from brjax.workflows.profile import profile as profile
     from brjax.workflows.rerank import rerank as rerank
@@ -54,7 +57,10 @@ _MODULES = {
     "confidence_factors": "decision.smaa",
     "covariates": "workflows.covariates",
     "demo": "workflows.demo",
+    "dose": "workflows.dose",
     "export": "workflows.export",
+    "fit_pk": "workflows.fit_pk",
+    "forecast": "workflows.forecast",
     "init": "workflows.init",
     "load": "io.stored",
     "profile": "workflows.profile",

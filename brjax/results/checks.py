@@ -6,6 +6,7 @@ import numpy as np
 
 from brjax.decision.population import Choice
 from brjax.errors import ConvergenceWarning, DataWarning, ModelWarning, listing
+from brjax.inference.diagnostics import Diagnostics
 from brjax.results.fit import ByArm, Fit, LatentFit
 from brjax.results.model import ROLES
 from brjax.spec import Spec
@@ -14,17 +15,19 @@ _MOST_OUTSIDE, _FAR_OUTSIDE = 0.1, 0.25
 
 
 def convergence(fit: Fit) -> list[Warning]:
-    if fit.failures:
+    return sampling(fit.diagnostics, fit.failures)
+
+
+def sampling(diagnostics: Diagnostics | None, failures: list[str]) -> list[Warning]:
+    if failures:
         return [
             ConvergenceWarning(
-                f"The sampler did not converge: {'; '.join(fit.failures)}. Do not rely on these results."
+                f"The sampler did not converge: {'; '.join(failures)}. Do not rely on these results."
             )
         ]
-    if fit.diagnostics and (count := fit.diagnostics.divergences):
+    if diagnostics and (count := diagnostics.divergences):
         return [
-            ConvergenceWarning(
-                f"{count} of {fit.diagnostics.draws:,} draws diverged, within the 0.1% allowed."
-            )
+            ConvergenceWarning(f"{count} of {diagnostics.draws:,} draws diverged, within the 0.1% allowed.")
         ]
     return []
 

@@ -89,6 +89,8 @@ def test_sliders_rerank_as_python_does(assessed, tmp_path):
 def test_every_plot_draws_on_the_callers_axes(assessed):
     latent = brjax.rerank(RELEASED, data=mixed_trial())
     for name in brjax.plots.__all__:
+        if name.startswith(("forecast_", "dose_", "fit_pk_")):
+            continue  # in tests/fviii
         subject = (
             latent.profiles[0]
             if "profile" in name
