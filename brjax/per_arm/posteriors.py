@@ -98,7 +98,8 @@ class Rates(Posterior):
 
     def model(self, name: str) -> Array:
         time = self.exposure + self.rate
-        logs = jnp.log((self.events + self.shape) / jnp.where(time > 0, time, 1)) + _free(name, self.events)
+        likely = self.events + self.shape
+        logs = jnp.log(likely / jnp.where(time > 0, time, 1)) + _free(name, likely) / jnp.sqrt(likely)
         step = jnp.where(self.dependent, logs - jnp.roll(logs, 1), 0)
         prior = jnp.where(
             self.dependent, self.shape * (step - jnp.exp(step)), self.shape * logs - self.rate * jnp.exp(logs)

@@ -10,11 +10,13 @@ from jaxtyping import Array
 from brjax.decision.pairing import evenly
 from brjax.inference.diagnostics import Diagnostics
 from brjax.inference.nuts import Settings
-from brjax.per_arm.posteriors import Draws, Posterior
+from brjax.per_arm.posteriors import Draws, Posterior, Rates
 from brjax.per_arm.stated import Stated
 from brjax.runtime import Progress, in_threads
 
 Evidence = Posterior | Stated
+
+_DENSE_RATES = 50
 
 
 def sample(
@@ -65,7 +67,10 @@ def _by_nuts(
     )
     progress("Compiling and finding the mode", 0, 1)
     with jax.enable_x64(True), numpyro.validation_enabled(False):
-        density = Density.of(per_arm_model, joined)
+        # Rates, whose sites sort last, are nearly standard normal as they are. With many intervals a dense
+        # mass matrix would cost far more than the model.
+        rates = sum(len(one.events) for one in joined if isinstance(one, Rates))
+        density = Density.of(per_arm_model, joined, whitened=max(0, rates - _DENSE_RATES))
         compiled = nuts.compile_ahead(density, settings)
         shape = laplace(density, rng, searches=1)
         progress("Compiling and finding the mode", 1, 1)
