@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -13,11 +12,9 @@ from tests.trials import mixed_trial
 @pytest.fixture
 def brjax(tmp_path):
     def run(*arguments):
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
         done = subprocess.run(
             [sys.executable, "-m", "brjax", *arguments],
             cwd=tmp_path,
-            env=environment,
             capture_output=True,
             text=True,
         )
