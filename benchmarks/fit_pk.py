@@ -1,4 +1,4 @@
-"""`fit-pk` on a simulated cohort of the paper's size: its time, and its distance from the truth."""
+"""`fit-pk` on simulated cohorts of the paper's size: its time, and its distance from the truth."""
 
 import json
 import tempfile
@@ -9,9 +9,9 @@ import brjax
 from benchmarks.timing import command
 
 
-def run() -> dict[str, Any]:
+def one_cohort(seed: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
-        brjax.simulate("leopold", out=folder)
+        brjax.simulate("leopold", out=folder, seed=seed)
         measured = command(
             folder, "fit-pk", f"{folder}/events.csv", "--model", "abrantes_2020", "--out", f"{folder}/fit"
         )
@@ -24,3 +24,7 @@ def run() -> dict[str, Any]:
         | summary["diagnostics"]
         | {"parameters": len(scores), "covered": covered, "largest_error_in_sds": max(scores)}
     )
+
+
+def run() -> dict[str, Any]:
+    return {f"seed {seed}": one_cohort(seed) for seed in range(3)}
