@@ -30,9 +30,7 @@ def run() -> dict[str, Any]:
             events = brjax.simulate("leopold", patients=PATIENTS, seed=seed).events
             table = brjax.forecast(events, "abrantes_2020", clock="trial", evaluate=False).forecasts
             parts.append(
-                table[["scenario", "p_bleed", "bled", "complete"]].assign(
-                    id=table["id"].astype(int) + seed * PATIENTS
-                )
+                table[["scenario", "p_bleed", "bled", "complete"]].assign(id=table["id"] + seed * PATIENTS)
             )
     scores = standard_scores(pd.concat(parts, ignore_index=True))
     return {

@@ -76,6 +76,11 @@ class Doses(NamedTuple):
         rest = {"interval": interval, "reset": reset, "known": time if known is None else known}
         return _in_time_order(cls, time=time, amount=amount, duration=duration, order=order, **rest)
 
+    def merged(self, within: float = 0.0) -> "Doses":
+        """Vials that were entered as rows of their own, `within` so many hours of each other, as one dose."""
+        first = np.diff(self.time, prepend=-np.inf) > within
+        return take(self, first)._replace(amount=np.bincount(first.cumsum() - 1, self.amount))
+
     def infusions(self) -> Infusions:
         """With those that a steady state leaves running, and cut short by a reset."""
         slow = np.flatnonzero(self.duration > 0)

@@ -85,16 +85,15 @@ def on_schedule(schedule: Regimen, amounts: Sequence[float], *, unequal: bool) -
 
 def current(record: Record, weekday: int = 0) -> Regimen:
     """The schedule of the latest doses, planned ones included. Time 0 is on `weekday`, Monday being 0."""
-    doses = record.doses
+    doses = record.doses.merged(within=1)
     if not len(doses.time):
         return NO_PROPHYLAXIS
     last = doses.time[-1]
     if doses.interval[-1]:
         times, amounts, period = doses.time[-1:], doses.amount[-1:], doses.interval[-1]
     else:
-        _, ahead, (period,) = project(doses, doses.time[-1:], WEEK)
-        if period != WEEK:
-            ahead = project(doses, doses.time[-1:], min(period, 4 * WEEK) + 1e-6).doses
+        (period,) = project(doses, doses.time[-1:]).period
+        ahead = project(doses, doses.time[-1:], min(period, 4 * WEEK) + 1e-6).doses
         times, amounts = ahead.time, ahead.amount
     if not len(times) or record.end - last > 3 * period + SLACK:
         return NO_PROPHYLAXIS
@@ -108,6 +107,4 @@ def current(record: Record, weekday: int = 0) -> Regimen:
 
 def _to_days(hours: np.ndarray) -> np.ndarray:
     whole = DAY * np.round(hours / DAY)
-    return np.where(
-        (np.abs(hours - whole) < SLACK) & (whole > 0), whole, np.where(hours < 1, hours, np.round(hours))
-    )
+    return np.where((np.abs(hours - whole) < 1.5 * SLACK) & (whole > 0), whole, np.round(hours))

@@ -25,15 +25,14 @@ class Projection(NamedTuple):
 
 
 def project(doses: Doses, starts: Float[np.ndarray, " start"], horizon: float = DAY) -> Projection:
-    """The doses to expect within `horizon` hours, a week at most, after each start.
+    """The doses to expect within `horizon` hours after each start; of a weekly schedule, a week's at most.
 
     The schedule is weekly or evenly spaced, whichever explains more of the latest doses. A weekly dose
     is expected if it was taken in two of the last three weeks, so one extra or missed dose changes
     nothing. An even schedule goes on from the last dose, until three in a row were missed.
     """
-    # Vials entered as rows of their own are one dose.
-    time, first, same = np.unique(doses.time, return_index=True, return_inverse=True)
-    doses = take(doses, first)._replace(amount=np.bincount(same, doses.amount))
+    doses = doses.merged()
+    time = doses.time
     if len(time) < 2:
         return Projection(np.zeros(0, int), take(doses, slice(0)), np.full(len(starts), WEEK))
     last = np.searchsorted(time, starts, "right") - 1

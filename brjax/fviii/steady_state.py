@@ -66,7 +66,7 @@ def hours_above(
     for _ in range(4):
         (fast, fast_rate), (slow, slow_rate) = ((part * jnp.exp(-rate * time), rate) for part, rate in parts)
         time = at_least(time + (fast + slow - level) / (fast * fast_rate + slow * slow_rate), 0)
-    return jnp.minimum(time, hours)
+    return jnp.where(modes.baseline[None] >= threshold, hours, jnp.minimum(time, hours))
 
 
 @single_core_jit

@@ -36,7 +36,7 @@ def dose(
     model: ModelSource,
     plan: PlanSource | None = None,
     *,
-    patients: Sequence[object] | str | None = None,
+    patients: Sequence[object] | str | int | None = None,
     out: str | PathLike[str] | None = None,
     progress: Progress = silent,
 ) -> Dosing:
@@ -54,7 +54,7 @@ def dose(
         raise InputError(
             f"The plan has patients that the records lack: {listing(strangers)}. {suggest(strangers[0], ids)}"
         )
-    named = [patients] if isinstance(patients, str) else patients
+    named = [patients] if isinstance(patients, str | int | np.integer) else patients
     chosen = list(dict.fromkeys(map(inputs.patients.position, named))) if named else range(len(ids))
     by_weight = _candidates(plan, inputs.patients.covariates["weight"].set_axis(ids).iloc[chosen])
     forecaster = inputs.forecaster()
@@ -63,7 +63,8 @@ def dose(
         return _advise(inputs, forecaster, plan, by_weight[inputs.patients.covariates["weight"][k]], k)
 
     advice = {one.id: one for one in inputs.each(advise, "Ranking regimens", progress, chosen)}
-    notes = inputs.notes + _cautions(inputs, plan, advice)
+    general = inputs.notes + _cautions(inputs, plan)
+    notes = _of_patients(advice, ranked=inputs.model.hazard is not None) + general
     summary = {
         "format": FORMAT,
         "converged": all(one.summary["converged"] for one in advice.values()),
@@ -73,7 +74,7 @@ def dose(
         "warnings": [str(note) for note in notes],
         "provenance": inputs.provenance,
     }
-    result = Dosing(strict(summary), advice)
+    result = Dosing(strict(summary), advice, [str(note) for note in general])
     if out is not None:
         from brjax.report.fviii.pages import dosing_pages  # matplotlib is slow to import
 
@@ -99,10 +100,8 @@ def _candidates(plan: Plan, weights: pd.Series) -> dict[float, list[Regimen]]:
         found[weight] = candidates(plan, weight)
         if len(found[weight]) > most_regimens(plan):
             raise InputError(
-                f"The plan gives a patient of {weight:g} kg over {most_regimens(plan):,} regimens, "
-                "the limit at "
-                f"{plan.draws:,} draws. Give fewer schedules or vial sizes, set unequal = false, or "
-                "take fewer draws."
+                f"The plan gives a patient of {weight:g} kg over {most_regimens(plan):,} regimens, the limit "
+                f"at {plan.draws:,} draws. Give fewer schedules, vial sizes or draws, or set unequal = false."
             )
     if none := [name for name, weight in weights.items() if not found[weight]]:
         least, most = plan.dose_range or (0, 0)
@@ -151,7 +150,7 @@ def _advise(inputs: Inputs, forecaster: Forecaster, plan: Plan, laid_out: list[R
     shown = np.flatnonzero(table["current"] | table["recommended"])
     hours = pd.concat([week(patient, population.hazard, every[row]) for row in shown], ignore_index=True)
     for frame in (table, hours):
-        frame.insert(0, "id", name)
+        frame.insert(0, "id", patients.labels[k])
 
     def marked(column: str) -> str | None:
         return next(iter(table["regimen"][table[column]]), None)
@@ -179,8 +178,7 @@ def _advise(inputs: Inputs, forecaster: Forecaster, plan: Plan, laid_out: list[R
     return Advice(name, strict(summary), table, hours)
 
 
-def _cautions(inputs: Inputs, plan: Plan, advice: dict[str, Advice]) -> list[Warning]:
-    hazard, (least, most), asked = inputs.model.hazard, inputs.model.dose_range, plan.dose_range or (0, 0)
+def _of_patients(advice: dict[str, Advice], *, ranked: bool) -> list[Warning]:
     notes: list[Warning] = []
     for category, text, applies in (
         (
@@ -197,7 +195,7 @@ def _cautions(inputs: Inputs, plan: Plan, advice: dict[str, Advice]) -> list[War
         (
             DataWarning,
             "No weights are stated for {}, so all weights count as equally likely.",
-            lambda one: hazard and not one["weights_are_stated"],
+            lambda one: ranked and not one["weights_are_stated"],
         ),
         (
             DataWarning,
@@ -212,7 +210,12 @@ def _cautions(inputs: Inputs, plan: Plan, advice: dict[str, Advice]) -> list[War
     ):
         if names := [name for name, one in advice.items() if applies(one.summary)]:
             notes.append(category(text.format(listing(names))))
-    if not hazard:
+    return notes
+
+
+def _cautions(inputs: Inputs, plan: Plan) -> list[Warning]:
+    (least, most), asked, notes = inputs.model.dose_range, plan.dose_range or (0, 0), list[Warning]()
+    if not inputs.model.hazard:
         notes.append(
             ModelWarning(f"The model {inputs.model.name!r} has no hazard, so it gives kinetic results only.")
         )

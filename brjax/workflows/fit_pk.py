@@ -117,8 +117,8 @@ def fit_pk(
         strict(summary),
         {fitted.label(start, place): x for place, x in moved.items()},
         posterior.statistics,
-        _predictions(model.population(clock), patients.ids, records, eta),
-        pd.DataFrame(eta, pd.Index(patients.ids, name="id"), [f"eta_{name}" for name in model.etas]),
+        _predictions(model.population(clock), patients.labels, records, eta),
+        pd.DataFrame(eta, patients.labels.rename("id"), [f"eta_{name}" for name in model.etas]),
     )
     if out is not None:
         from brjax.report.fviii.pages import fit_page  # matplotlib is slow to import
@@ -168,7 +168,7 @@ def _description(start: ModelFile, patients: Patients, counts: dict[str, Any]) -
 
 
 def _predictions(
-    population: Population, ids: list[str], records: list[Record], eta: np.ndarray
+    population: Population, ids: pd.Index, records: list[Record], eta: np.ndarray
 ) -> pd.DataFrame:
     rows = []
     for name, record, own in zip(ids, records, eta, strict=True):

@@ -170,7 +170,7 @@ def _table(
         by_day(getattr(one, field) for one in days) for field in ("start", "bleeds", "complete", "planned")
     )
     columns = {
-        "id": pd.array(patients.ids, str).take(patient),
+        "id": patients.labels.array.take(patient),
         "scenario": pd.array(scenarios, str).take(scenario),
         "start": start,
         "p_bleed": by_forecast("p_bleed"),
@@ -202,7 +202,7 @@ def _estimates(
     kinetics = population.individual(design.T, eta).kinetics
     return pd.DataFrame(
         {
-            "id": np.repeat(patients.ids, len(scenarios)),
+            "id": patients.labels.repeat(len(scenarios)),
             "scenario": scenarios * len(patients),
             "p_bleed": [one.p_bleed[-1] for one in every],
             **_etas(population, eta),

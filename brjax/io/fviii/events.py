@@ -79,7 +79,8 @@ def read_events(
         one.standardise(covariates[name].to_numpy()) for name, one in model.random_covariates.items()
     ]
     origins = None if rows.origins is None else rows.origins.astype("datetime64[h]").astype("datetime64[D]")
-    return Patients(ids, records, covariates, np.reshape(standardised, (-1, len(ids))).T, origins)
+    labels = pd.Index(ids).astype(int if pd.api.types.is_integer_dtype(table.frame[identity]) else str)
+    return Patients(ids, labels, records, covariates, np.reshape(standardised, (-1, len(ids))).T, origins)
 
 
 def _identities(table: Table, column: str) -> tuple[np.ndarray, list[str]]:

@@ -58,7 +58,13 @@ def latest(result: Forecast) -> TextTable:
     for row in rows.head(_MOST_PATIENTS).itertuples():
         record, day = result.patients.records[result.patients.position(row.id)], result.of(row.id).iloc[-1]
         cells.append(
-            [row.id, str(len(record.samples.time)), f"{row.cl:.2f}", f"{row.v1:.1f}", f"{row.half_life:.1f}"]
+            [
+                str(row.id),
+                str(len(record.samples.time)),
+                f"{row.cl:.2f}",
+                f"{row.v1:.1f}",
+                f"{row.half_life:.1f}",
+            ]
         )
         if forecasting:
             cells[-1] += [
@@ -79,7 +85,7 @@ def latest(result: Forecast) -> TextTable:
 def alerts(result: Forecast) -> TextTable:
     alert = result.summary["alert"]
     found = alert["patients"]
-    rows = [[one["id"], str(one["days_above"]), f"{one['p_bleed']:.1%}"] for one in found[:50]]
+    rows = [[str(one["id"]), str(one["days_above"]), f"{one['p_bleed']:.1%}"] for one in found[:50]]
     note = (
         f"{len(found):,} patients' forecasts have been above {alert['threshold']:.2%} for "
         f"{alert['days']} days or more."

@@ -53,14 +53,12 @@ def dosing_pages(result: Dosing, progress: Progress) -> dict[str, Writer]:
             "overview": dosing_plots.overview,
         }
         links = {row[0]: files[row[0]] for row in index.rows} if index and files else {}
-        # The warnings name patients, so a page that may be handed to one of many leaves them out.
-        general = [] if files else summary["warnings"]
         return render(
             "dose.html",
             title=title,
             provenance=summary["provenance"],
             links=links,
-            general=general,
+            general=result.general_warnings,
             **context,
         )
 

@@ -26,6 +26,8 @@ class Dosing:
     summary: dict[str, Any]
     """The content of summary.json."""
     advice: dict[str, Advice]
+    general_warnings: list[str]
+    """Those that name no patient, and so may stand on anyone's page."""
 
     @property
     def regimens(self) -> pd.DataFrame:

@@ -15,6 +15,8 @@ class Patients:
     """In the order of their first rows."""
 
     ids: list[str]
+    labels: pd.Index
+    """The ids as the results' tables have them: whole numbers if the events' were, and otherwise text."""
     records: list[Record]
     covariates: pd.DataFrame
     standardised: Float[np.ndarray, "patient covariate"]
