@@ -8,7 +8,7 @@ import pandas as pd
 
 import brjax
 
-COHORTS, PATIENTS = 5, 1000
+COHORTS, PATIENTS = 4, 1000
 
 
 def standard_scores(forecasts: pd.DataFrame) -> dict[str, np.ndarray]:

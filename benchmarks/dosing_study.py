@@ -4,6 +4,9 @@ Everyone doses on Monday, Wednesday and Friday, with whole vials, at 20 to 50 IU
 for all; the dose whose predicted trough, from samples alone, is nearest to a common target; and the dose of
 highest expected utility from samples and bleeds, under common weights. The target and the weights are set to
 use as much factor as the first policy. The outcome is the true expected bleeds in the following year.
+
+Two more show what is possible: weighing factor by the IU instead of by the IU/kg, and that with each
+patient's true parameters known, which no policy can beat.
 """
 
 import warnings
@@ -79,31 +82,33 @@ def compare(options: dict[str, np.ndarray], rng: np.random.Generator) -> dict[st
         return np.stack([options["factor"][chosen], options["true"][chosen]])
 
     by_weight = outcomes(np.abs(per_kg - 35))
-    by_trough = np.stack(
-        [outcomes(np.abs(np.log(options["trough"] / x))) for x in np.geomspace(0.05, 50, 300)]
-    )
-    by_bleeds = np.stack([outcomes(options["believed"] + x * per_kg) for x in np.geomspace(1, 1e-4, 300)])
+    prices = np.geomspace(1, 1e-4, 300)
+    per_iu = options["factor"] * per_kg.mean() / options["factor"].mean()
+    costs = {
+        "trough": (np.abs(np.log(options["trough"] / x)) for x in np.geomspace(0.05, 50, 300)),
+        "pk_with_bleeds": (options["believed"] + x * per_kg for x in prices),
+        "pk_with_bleeds_priced_per_iu": (options["believed"] + x * per_iu for x in prices),
+        "knowing_the_truth": (options["true"] + x * per_iu for x in prices),
+    }
+    policies = [np.stack([outcomes(cost) for cost in rising]) for rising in costs.values()]
 
     def bleeds(shares: np.ndarray) -> np.ndarray:
         factor, first = by_weight @ shares
-        return np.array(
-            [first, *(np.interp(factor, *(policy @ shares).T) for policy in (by_trough, by_bleeds))]
-        )
+        return np.array([first, *(np.interp(factor, *(policy @ shares).T) for policy in policies)])
 
     even = np.full(count, 1 / count)
-    found, replicates = bleeds(even), np.array([bleeds(x) for x in rng.multinomial(count, even, 500) / count])
-    names = ("weight", "trough", "pk_with_bleeds")
+    found = np.array([bleeds(x) for x in (even, *rng.multinomial(count, even, 500) / count)]).T
+
+    def estimate(x: np.ndarray) -> dict[str, float]:
+        return {"mean": x[0], "error": x[1:].std()}
+
     return {
-        "bleeds_per_year": {
-            name: {"mean": found[k], "error": replicates[:, k].std()} for k, name in enumerate(names)
-        },
-        "percent_fewer_than": {
-            name: {
-                "mean": 100 * (1 - found[2] / found[k]),
-                "error": 100 * (replicates[:, 2] / replicates[:, k]).std(),
-            }
-            for k, name in enumerate(names[:2])
-        },
+        name: {
+            "bleeds_per_year": estimate(x),
+            "percent_fewer_than_weight": estimate(100 * (1 - x / found[0])),
+            "percent_fewer_than_trough": estimate(100 * (1 - x / found[1])),
+        }
+        for name, x in zip(("weight", *costs), found, strict=True)
     }
 
 

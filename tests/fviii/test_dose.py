@@ -348,7 +348,7 @@ def test_the_individual_posterior_is_calibrated():
 
 def test_dosing_by_bleeds_beats_dosing_by_trough_in_a_small_study():
     (found,) = dosing_study.run(60, ("as assumed",)).values()
-    gain = found["percent_fewer_than"]["trough"]
+    gain = found["pk_with_bleeds"]["percent_fewer_than_trough"]
     assert gain["mean"] > 2 * gain["error"]
 
 
