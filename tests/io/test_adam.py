@@ -172,6 +172,17 @@ def test_warnings_of_what_misleads():
         "Exposure is unequal: 'years'",
     ):
         assert text in notes
+    benefits = mixed_spec(["score", "grade", "survival"]) | {"model": {}, "weights": {}}
+    assert any("takes criteria as independent" in note for note in brjax.check(benefits, mixed_trial(3000)))
+    shuffled = mixed_trial(3000).apply(
+        lambda column: np.random.default_rng(len(column.name)).permutation(column)
+    )
+    assert not any(
+        "independent" in note
+        for note in brjax.check(
+            benefits | {"criteria": mixed_spec(["score", "rash", "survival"])["criteria"]}, shuffled
+        )
+    )
     warnings = " ".join(brjax.assess(one_criterion("continuous", {"normal": [5, 1]}, draws=10_000)).warnings)
     assert "within Monte Carlo error" in warnings
     assert "Over 25% of draws of 'x' lie outside" in warnings
