@@ -56,7 +56,7 @@ def _dependence(spec: Spec, arm: np.ndarray, values: dict[str, np.ndarray]) -> s
             if residual.any()
             else []
         )
-    if len(scores) < 2 or (ratio := np.sum(scores, 0).var() / len(scores)) < 1.5 + 3 / np.sqrt(len(arm)):
+    if len(scores) < 2 or (ratio := np.sum(scores, 0).var() / len(scores)) < 1.3 + 3 / np.sqrt(len(arm)):
         return ""
     return (
         "Patients who do well on one outcome do well on others, and the per-arm model takes criteria "
