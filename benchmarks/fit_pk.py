@@ -27,4 +27,4 @@ def one_cohort(seed: int) -> dict[str, Any]:
 
 
 def run() -> dict[str, Any]:
-    return {f"seed {seed}": one_cohort(seed) for seed in range(3)}
+    return {f"seed {seed}": one_cohort(seed) for seed in range(2)}

@@ -13,7 +13,7 @@ from scipy.special import log_ndtr
 
 VARIANCES = np.array([0.0913, 0.0226, 0.398, 1.8496])
 FREE = {"pk": [0, 1, 2], "bleed": [3], "pk_bleed": [0, 1, 2, 3]}
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
+RULE = np.polynomial.legendre.leggauss(12)
 
 
 def activity(
@@ -38,7 +38,7 @@ def hazard(t: np.ndarray, activity: np.ndarray) -> np.ndarray:
 def quadrature(dose_times: np.ndarray, begin: float, end: float) -> tuple[np.ndarray, np.ndarray]:
     edges = np.concatenate([[begin], dose_times[(begin < dose_times) & (dose_times < end)], [end]])
     half = np.diff(edges)[:, None] / 2
-    return (edges[:-1, None] + half * (1 + _NODES)).ravel(), (half * _WEIGHTS).ravel()
+    return (edges[:-1, None] + half * (1 + RULE[0])).ravel(), (half * RULE[1]).ravel()
 
 
 @dataclass

@@ -10,6 +10,7 @@ import pytest
 from scipy.integrate import quad
 from scipy.linalg import expm
 
+from benchmarks import numpy_fviii
 from benchmarks.numpy_fviii import VARIANCES, Day
 from brjax.fviii import (
     Cohort,
@@ -134,7 +135,10 @@ def test_the_exact_solver_matches_tsit5_in_values_and_gradients():
 
 
 @pytest.mark.parametrize(("x64", "tolerance"), [(True, 1e-5), (False, 2e-3)])
-def test_the_likelihood_and_its_gradient_inside_a_callers_transformations(x64, tolerance):
+def test_the_likelihood_and_its_gradient_inside_a_callers_transformations(x64, tolerance, monkeypatch):
+    monkeypatch.setattr(
+        numpy_fviii, "RULE", np.polynomial.legendre.leggauss(60)
+    )  # for a toddler's fast decline
     patients = [reference("map_estimates")["patients"][k] for k in (0, 3)]
     population, records = abrantes(), [record(one) for one in patients]
     etas = np.random.default_rng(0).normal(size=(3, 4, 2)) * VARIANCES[:, None] ** 0.5
