@@ -1,4 +1,5 @@
 import json
+import tomllib
 
 import jax
 import numpy as np
@@ -15,6 +16,7 @@ from brjax.io.fviii import fitted
 from brjax.io.fviii.models import read_model
 from brjax.workflows.leopold import draw_cohort
 from tests.fviii.cases import events, reference
+from tests.trials import TESTS
 
 TRUTH = {
     "name": "truth",
@@ -125,3 +127,15 @@ def test_what_the_records_say_nothing_about_is_left_out():
 def test_one_patient_is_refused():
     with pytest.raises(brjax.InputError, match="at least 2 patients"):
         brjax.fit_pk(events(reference("map_estimates")["patients"][0]), "abrantes_2020")
+
+
+def test_a_model_that_an_earlier_version_fitted_is_read_as_it_was_written():
+    path = TESTS / "stored" / "fit_pk_1.toml"
+    written, population = tomllib.loads(path.read_text()), read_model(path).population()
+    assert (population.typical.cl, population.hazard.trend.rate) == (
+        written["typical"]["cl"],
+        written["hazard"]["rate"],
+    )
+    assert population.covariance[0, -1] == pytest.approx(
+        written["correlation"]["cl,vwf"] * written["omega2"]["cl"] ** 0.5
+    )
