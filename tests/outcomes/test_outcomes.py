@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize
 
-from brjax.io.outcomes import read
+from brjax.io.outcomes import parse
 from brjax.io.tables import Table
 from brjax.outcomes import TimeToEvent
 from tests import brute_force
@@ -24,7 +24,7 @@ def test_log_prob_and_its_fast_path_match_scipy(name):
         model.criteria.index(name)
     ]
     outcome, eta = model.outcomes[name], rng.normal(0, 1.5, (3, len(table)))
-    y = outcome.encode(read(Table(table), model.spec.criteria[name]).columns)
+    y = outcome.encode(parse(Table(table), model.spec.criteria[name], model.spec.columns_of(name), []))
     expected = brute_force.log_density(model, name, table, eta, extra)
     np.testing.assert_allclose(outcome.log_prob(y, eta, extra), expected, atol=1e-9)
     if terms := outcome.logistic_terms(y, eta[0], extra):
