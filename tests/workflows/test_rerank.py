@@ -107,3 +107,15 @@ def test_the_table_gives_patient_level_results_again(tmp_path):
     ]:
         with pytest.raises(brjax.InputError, match=message):
             brjax.rerank(RELEASED, {"criteria": criteria})
+
+
+@pytest.mark.filterwarnings("ignore::brjax.errors.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["latent_trait_2", "per_arm_2"])
+def test_fits_of_format_2_open_whole(name):
+    expected = json.loads(RELEASED.with_name(f"{name}.json").read_text())
+    result = brjax.rerank(RELEASED.with_name(f"{name}.nc"))
+    assert result.fit.spec == brjax.Spec(**expected["spec"])
+    for criterion, arms in expected["effects"].items():
+        assert result.summary["ranges"][criterion] == pytest.approx(expected["ranges"][criterion])
+        for arm, one in arms.items():
+            assert result.summary["effects"][criterion][arm] == pytest.approx(one)
