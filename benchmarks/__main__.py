@@ -11,7 +11,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-NAMES = ("kernel", "population", "scale", "summaries", "reading", "commands", "shapes", "fit")
+NAMES: tuple[str, ...] = (
+    "kernel",
+    "population",
+    "scale",
+    "summaries",
+    "reading",
+    "commands",
+    "shapes",
+    "fit",
+)
+NAMES += ("forecast", "fit_pk", "dose", "calibration", "individual_posterior", "dosing_study")
 
 
 def _run(name: str) -> dict[str, Any]:
