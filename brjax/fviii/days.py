@@ -90,7 +90,7 @@ def branches(population: Population, record: Record, days: Days) -> Branches:
         (RETROSPECTIVE, take(record.doses, ~dropped), rewritten),
     ):
         if wanted.any():
-            infusions = _day_by_day(doses.infusions(), record.doses.infusions(), days.start)
+            infusions = _day_by_day(doses, record.doses, days.start)
             timeline, (ends, _) = lay_out(doses, clock, after_dose, infusions)
             slot = np.searchsorted(ends, np.arange(len(timeline.end)))
             timeline = timeline._replace(branch=2 - np.diff(slot, prepend=0).astype(np.int32))
@@ -114,13 +114,20 @@ def _after_a_bleed(record: Record, days: Days) -> Bool[np.ndarray, " dose"]:
     return (bleed_day[first] == day) & ((doses.time > bleeds.time[first]) | tied)
 
 
-def _day_by_day(own: Infusions, recorded: Infusions, start: np.ndarray) -> Infusions:
-    """Each day's own infusions, and the rest of the recorded ones running at its start, cut at its end."""
+def _day_by_day(assumed: Doses, given: Doses, start: np.ndarray) -> Infusions:
+    """Each day's own infusions, and the rest of the given ones running at its start, cut at its end.
+
+    After the start only an assumed reset stops those: one that was merely given is not yet known.
+    """
+    own, recorded = assumed.infusions(), given.infusions()
     day, first = day_of(start, own.start), np.searchsorted(start, recorded.start)
     running, offset = repeats(np.searchsorted(start, recorded.end) - first)
     resumed = start[first[running] + offset]
+    resets = np.append(assumed.time[assumed.reset], np.inf)
+    unstopped = given._replace(reset=np.zeros_like(given.reset)).infusions().end[running]
+    end = np.minimum(unstopped, resets[np.searchsorted(resets, resumed, "right")])
     return Infusions(
         np.append(own.start, resumed),
-        np.minimum(np.append(own.end, recorded.end[running]), np.append(start[0] + DAY * day, resumed) + DAY),
+        np.minimum(np.append(own.end, end), np.append(start[0] + DAY * day, resumed) + DAY),
         np.append(own.flow, recorded.flow[running]),
     )

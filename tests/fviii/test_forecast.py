@@ -128,6 +128,14 @@ def test_nothing_after_its_start_changes_a_forecast(row, planned):
         assert time > 2200 or (both["p_bleed_x"] != both["p_bleed_y"])[~earlier].any()
 
 
+def test_an_unplanned_steady_state_does_not_reach_back_into_a_running_infusion():
+    rows = [(0, 1, 6000, 100, 0, 0), (40, 1, 500, 0, 48, 1), (100, 2, 0, 0, 0, 0)]
+    table = pd.DataFrame(rows, columns=["TIME", "EVID", "AMT", "RATE", "II", "SS"]).assign(ID=1, LBW=55)
+    first, second = (forecast(one, scenarios="bleed").forecasts for one in (table, table.drop(1)))
+    assert first["p_bleed"][0] == pytest.approx(second["p_bleed"][0], rel=1e-9)
+    assert first["p_bleed_map"][0] > 1.1 * second["p_bleed_map"][0]
+
+
 def test_forecasts_under_planned_infusions_and_a_steady_state_follow_the_doses():
     doses = Doses.of(
         [0, 40, 71, 90, 170],
