@@ -174,15 +174,9 @@ def test_warnings_of_what_misleads():
         assert text in notes
     benefits = mixed_spec(["score", "grade", "survival"]) | {"model": {}, "weights": {}}
     assert any("takes criteria as independent" in note for note in brjax.check(benefits, mixed_trial(3000)))
-    shuffled = mixed_trial(3000).apply(
-        lambda column: np.random.default_rng(len(column.name)).permutation(column)
-    )
-    assert not any(
-        "independent" in note
-        for note in brjax.check(
-            benefits | {"criteria": mixed_spec(["score", "rash", "survival"])["criteria"]}, shuffled
-        )
-    )
+    rng = np.random.default_rng(0)
+    shuffled = mixed_trial(3000).apply(lambda column: rng.permutation(column.to_numpy(copy=True)))
+    assert not any("independent" in note for note in brjax.check(benefits, shuffled))
     warnings = " ".join(brjax.assess(one_criterion("continuous", {"normal": [5, 1]}, draws=10_000)).warnings)
     assert "within Monte Carlo error" in warnings
     assert "Over 25% of draws of 'x' lie outside" in warnings
