@@ -28,8 +28,13 @@ def verdict(advice: Advice) -> str:
     if "efficient" not in best:
         return f"By kinetics alone: {best['regimen']}. The model says nothing of bleeds."
     bleeds = _spread(best, "bleeds_per_year", ".1f", " ")
+    trough, probability = advice.summary["target"].values()
+    missed = (
+        f" It misses the target: its trough stays above {trough:g} IU/dL with a chance of "
+        f"{chance(best['p_target'])}."
+    ) * bool(best["p_target"] < probability)
     if best["current"]:
-        return f"Recommended: stay on {best['regimen']}. Expected bleeds a year: {bleeds}."
+        return f"Recommended: stay on {best['regimen']}. Expected bleeds a year: {bleeds}.{missed}"
     change = best["iu_per_year"] - current["iu_per_year"]
     factor = (
         f"{abs(change):,.0f} IU a year {'more' if change > 0 else 'less'}"
@@ -38,7 +43,7 @@ def verdict(advice: Advice) -> str:
     )
     return (
         f"Recommended: {best['regimen']}. Expected bleeds a year: {bleeds}, against "
-        f"{current['bleeds_per_year']:.1f} now, with {factor}."
+        f"{current['bleeds_per_year']:.1f} now, with {factor}.{missed}"
     )
 
 
