@@ -76,7 +76,13 @@ def laplace(density: Density, rng: np.random.Generator, *, searches: int = 4) ->
     # NumPyro's handlers are not thread-safe, so the model is traced here, before the threads start.
     density(starts[0])
     _, mode = min(in_threads(lambda start: minimise(density, start), starts), key=lambda found: found[0])
-    return around(density, mode)
+    leading, whitened = np.split(mode, [density.size - density.whitened])
+
+    def along_leading(position: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = density(np.append(position, whitened))
+        return value, gradient[: len(leading)]
+
+    return Gaussian(mode, around(along_leading, leading).root)
 
 
 def around(density: Energy, mode: Float[np.ndarray, " parameter"]) -> Gaussian:

@@ -59,9 +59,8 @@ def assess(
             None,
             fit_per_arm(spec, inputs.cells, inputs.variables, digests, notes, progress),
         )
-    return conclude(
-        fit, cohorts, model_checks(spec, inputs.arm, inputs.measured, curve), notes, out, progress
-    )
+    observed = model_checks(spec, inputs.arm, inputs.measured, curve) if inputs.measured else None
+    return conclude(fit, cohorts, observed, notes, out, progress)
 
 
 def conclude(
