@@ -4,12 +4,11 @@ import argparse
 import json
 import multiprocessing
 import os
-import platform
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+
+from benchmarks.timing import measure
 
 NAMES: tuple[str, ...] = (
     "kernel",
@@ -22,18 +21,6 @@ NAMES: tuple[str, ...] = (
     "fit",
 )
 NAMES += ("forecast", "fit_pk", "dose", "calibration", "individual_posterior", "dosing_study")
-
-
-def _run(name: str) -> dict[str, Any]:
-    results = import_module(f"benchmarks.{name}").run()
-
-    import jax
-
-    from brjax.runtime import cores
-
-    libraries = {name: version(name) for name in ("brjax", "jax", "numpyro", "numpy")}
-    devices = {"device": jax.devices()[0].device_kind, "devices": jax.local_device_count(), "cores": cores()}
-    return {"machine": devices | {"python": platform.python_version()} | libraries, **results}
 
 
 def main() -> None:
@@ -49,7 +36,7 @@ def main() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the commands need the GPU too
     for name in arguments.names or NAMES:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            results = fresh.submit(_run, name).result()
+            results = fresh.submit(measure, name).result()
         print(text := json.dumps({name: results}, indent=2, default=float), flush=True)
         (arguments.out / f"{name}.json").write_text(text + "\n", encoding="utf-8")
         if name == "kernel":

@@ -55,20 +55,21 @@ def run() -> dict[str, Any]:
         }
         for name, rate in rates.items()
     }
-    gap = brjax.score(fit, trial)["rank_1"] - baseline()["rank_1"]
-    # Error falls with the root of the draws, so at equal error the ratio of variances multiplies the speed.
-    few, seeds = np.arange(0, len(trial), 8), range(1, 13)
-    reseeded = (fit.with_spec(fit.spec.model_copy(update={"seed": seed})) for seed in seeds)
-    ours = [brjax.score(one, trial.iloc[few])["rank_1"] for one in reseeded]
-    theirs = [
-        numpy_smaa.score(fit, cohort.covariates[few], concentrations[few], np.random.default_rng(seed))[
-            "rank_1"
-        ]
-        for seed in seeds
-    ]
-    variance, plain = (np.var(x, 0, ddof=1).mean() for x in (ours, theirs))
-    errors = {"rmse": np.sqrt(variance), "numpy_rmse": np.sqrt(plain), "rms_gap": np.sqrt((gap**2).mean())}
-    errors["times_numpy_at_equal_rmse"] = results["new patients"]["times_numpy"] * plain / variance
+    # Error falls with the root of the draws, so at equal error the ratio of squares multiplies the speed.
+    # brjax's patients share their random numbers, so its error takes many more seeds to measure.
+    few = np.arange(0, len(trial), 8)
+    reseeded = (fit.with_spec(fit.spec.model_copy(update={"seed": seed})) for seed in range(300))
+    ours = np.array([brjax.score(one, trial.iloc[few])["rank_1"] for one in reseeded])
+    on_few = partial(numpy_smaa.score, fit, cohort.covariates[few], concentrations[few])
+    theirs = np.array([on_few(np.random.default_rng(seed))["rank_1"] for seed in range(12)])
+    plain = theirs.var(0, ddof=1).mean()
+    square = ((ours - theirs.mean(0)) ** 2).mean() - plain / len(theirs)  # any bias counts against brjax
+    errors = {
+        "rmse": np.sqrt(square),
+        "sd": np.sqrt(ours.var(0, ddof=1).mean()),
+        "numpy_rmse": np.sqrt(plain),
+    }
+    errors["times_numpy_at_equal_rmse"] = results["new patients"]["times_numpy"] * plain / square
     return results | {"rank_1": errors, "array kernel": _array_kernel()}
 
 

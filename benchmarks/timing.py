@@ -1,13 +1,19 @@
-"""Timing warm work, and whole commands."""
+"""Timing a benchmark, warm work, and whole commands."""
 
 import os
+import platform
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any
 
 import jax
+
+from brjax.runtime import cores
 
 _MEASURED = """
 import resource, subprocess, sys
@@ -15,6 +21,14 @@ status = subprocess.call(sys.argv[1:])
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 sys.exit(status)
 """
+
+
+def measure(name: str) -> dict[str, Any]:
+    """A benchmark's results, under what they were measured on."""
+    results = import_module(f"benchmarks.{name}").run()
+    libraries = {name: version(name) for name in ("brjax", "jax", "numpyro", "numpy")}
+    devices = {"device": jax.devices()[0].device_kind, "devices": jax.local_device_count(), "cores": cores()}
+    return {"machine": devices | {"python": platform.python_version()} | libraries, **results}
 
 
 def seconds(work: Callable[[], object], repeats: int = 7) -> float:
