@@ -58,7 +58,8 @@ class Family(eqx.Module):
         """
         names, scalars = scalar_names(centre), np.array(jax.tree.leaves(_parts(centre)), float)
         hazard, etas, variables = centre.hazard, len(centre.etas), len(centre.covariance)
-        logged = np.array([name != "shape" or name in hazard.trend.positive for name in names])  # type: ignore[union-attr]
+        positive = hazard.trend.positive if hazard else ()
+        logged = np.array([name != "shape" or name in positive for name in names])
         fixed = {
             "f",
             *(() if centre.typical.q else ("v2",)),

@@ -93,7 +93,7 @@ def outlook(
     taken, left = _histories(patient.kinetics, regimens, [one.times for one in regimens])
     hours, draws = np.concatenate([one.gaps for one in regimens]), len(patient.frailty)
     counts = np.array([len(one.times) for one in regimens])
-    edges, rows = np.append(0, counts.cumsum()), max(_CELLS // draws, counts.max())
+    edges, rows = np.append(0, counts.cumsum()), max(_CELLS // draws, int(counts.max()))
     tiles = [0]
     while tiles[-1] < len(regimens):
         tiles.append(int(np.searchsorted(edges, edges[tiles[-1]] + rows, "right")) - 1)

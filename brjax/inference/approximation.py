@@ -54,8 +54,8 @@ def approximate(
         effective < MIN_ESS
     )
     # In order, so that a proposal's repeats lie together and the Monte Carlo error sees them.
-    chosen = np.searchsorted(weights.cumsum()[:-1], (np.arange(size) + rng.random()) / size)
-    chosen = (np.arange(size) if failures else chosen).reshape(settings.chains, -1)
+    resampled = np.searchsorted(weights.cumsum()[:-1], (np.arange(size) + rng.random()) / size)
+    chosen = (np.arange(size) if failures else resampled).reshape(settings.chains, -1)
     statistics = {"lp": -np.array(energies)[chosen]}
     diagnostics = Diagnostics(np.nan, effective, 0, size)
     return Posterior(returned(density, shape.at(z[chosen])), statistics, diagnostics, shape), k, failures

@@ -243,7 +243,7 @@ def _records(
             skipped = np.sort(np.array(list(ragged), int))
             numbers = np.arange(done, done := done + len(batch))
             numbers += np.searchsorted(skipped - np.arange(len(skipped)), numbers, "right")
-            check(numbers.max(initial=0))
+            check(int(numbers.max(initial=0)))
             yield batch.to_pandas().set_axis(names, axis=1).set_axis(first + numbers)
     check(np.inf)
 

@@ -18,7 +18,7 @@ def edges_by_events(
     """
     times = time[event & (time <= end)]
     count = min(int(np.ceil(1.5 * np.sqrt(len(times)))), _MOST_INTERVALS)
-    inner = np.quantile(times, np.arange(1, count + 1) / count, method="inverted_cdf") if count else []
+    inner = np.quantile(times, np.arange(1, count + 1) / count, method="inverted_cdf") if count else times
     return np.unique([0.0, *inner, end])
 
 
