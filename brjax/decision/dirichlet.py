@@ -15,7 +15,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from scipy.special import gammainccinv, gammaincinv, ndtr
 
 from brjax.decision import noise
-from brjax.decision.kernel import Weights
+from brjax.decision.kernel import Weights, window
 from brjax.runtime import Held, at_least, materialise
 
 _SCORES = np.linspace(-7.1, 7.1, 2841)
@@ -94,7 +94,7 @@ class DirichletSampler(eqx.Module):
         c, scale, inverse = (x[:, None, None] for x in jax.tree.leaves(concentration))
 
         def select() -> tuple[Array, Array]:
-            coefficients, log_uniform = (jnp.asarray(x, c.dtype)[index] for x in jax.tree.leaves(self))
+            coefficients, log_uniform = (window(x, index).astype(c.dtype) for x in jax.tree.leaves(self))
             return coefficients.transpose(2, 3, 0, 1)[..., None], log_uniform.transpose(2, 0, 1)[..., None]
 
         (z, q0, q1, q2), log_uniform = materialise(select, index[0])

@@ -4,8 +4,9 @@ Every workflow ranks through `rank`. A tile has the axes `draw weight patient`, 
 the innermost loop runs over patients and everything that they share is a scalar in it.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
+from operator import add, eq, lt
 from typing import Any
 
 import equinox as eqx
@@ -16,7 +17,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from brjax.decision.aggregation import ADDITIVE, Aggregation
-from brjax.runtime import at_most, materialise, matmul, namespace, zeros_like
+from brjax.runtime import Held, at_most, materialise, matmul, namespace, zeros_like
 
 BLOCKS = 20
 """Consecutive stretches of draws whose spread gives the Monte Carlo error."""
@@ -115,15 +116,20 @@ def confidence(
     return jnp.where(jnp.isnan(central).any(1), jnp.nan, lax.map(first_share, jnp.arange(len(central))))
 
 
-def _rank_shares(beaten: Float[Array, "arm *tile"], utility: Array) -> Float[Array, "arm rank *tile"]:
+def _rank_shares(beaten: list[Array], utility: Array, index: Array) -> Float[Array, "arm rank *tile"]:
     """Tied arms share their ranks equally. With no defined utility at all, the ranks are NaN."""
-    ahead = sum((other[None] < beaten).astype(beaten.dtype) for other in beaten)
-    tied = sum((other[None] == beaten).astype(beaten.dtype) for other in beaten)
-    defined = sum((~jnp.isnan(one)).astype(beaten.dtype) for one in utility)
-    share = jnp.where(jnp.expand_dims(defined, 0) > 0, 1 / jnp.asarray(tied), jnp.nan)
-    ranks = np.arange(len(beaten), dtype=beaten.dtype).reshape(1, -1, 1, 1, 1)
-    offset = ranks - jnp.expand_dims(ahead, 1)
-    return ((offset >= 0) & (offset < jnp.expand_dims(tied, 1))) * share[:, None]
+
+    def count(flags: Iterable[Array]) -> Array:
+        return reduce(add, (flag.astype(utility.dtype) for flag in flags))
+
+    def span() -> tuple[Array, Array, Array]:
+        ahead, tied = (count(compare(other[None], own) for other in own) for compare in (lt, eq))
+        return ahead, tied, jnp.where(count(~jnp.isnan(one) for one in utility)[None] > 0, 1 / tied, jnp.nan)
+
+    own = materialise(lambda: jnp.stack(beaten), index)
+    ahead, tied, share = (x[:, None] for x in materialise(span, index))
+    offset = np.arange(len(own), dtype=own.dtype).reshape(1, -1, 1, 1, 1) - ahead
+    return ((offset >= 0) & (offset < tied)) * share
 
 
 def _tile_means(
@@ -139,16 +145,16 @@ def _tile_means(
         lambda: (*utilities(values, weights, aggregation), sum(weights[1:], weights[0])[None]), index[0]
     )
     wins, beaten = _places(utility, leads)
-    ranks = _rank_shares(materialise(lambda: jnp.stack(beaten), index[0]), utility)
+    ranks = _rank_shares(beaten, utility, index[0])
     repeats = utility.shape[-2]
     row = jnp.repeat(share.astype(utility.dtype) / repeats, repeats)
 
     def mean(x: Array) -> Array:
         flat = x.reshape(-1, row.size, x.shape[-1])
-        if len(flat) > 8:
-            return matmul(row, flat).reshape(*x.shape[:-3], -1)
-        # A few matrix-vector products are much faster than one batched product, which transposes.
-        return jnp.stack([matmul(row, one) for one in flat]).reshape(*x.shape[:-3], -1)
+        if x.shape[-1] == 1:
+            return matmul(flat[..., 0], row).reshape(*x.shape[:-3], 1)
+        # A batch of matrix-vector products: `row @ flat` would transpose the tile first.
+        return matmul(jnp.broadcast_to(row, (len(flat), 1, row.size)), flat).reshape(*x.shape[:-3], -1)
 
     difference, smooth = mean(leads[0]), {}
     if temperature is not None:
@@ -187,9 +193,9 @@ def _layout(draws: int, tile: int) -> tuple[Int[np.ndarray, "block tile draw"], 
     return index.astype(np.int32), (index >= first) & (index < edges[1:, None, None])
 
 
-def window(x: Array, index: Int[Array, " draw"], axis: int) -> Array:
+def window(x: Held, index: Int[Array, " draw"], axis: int = 0) -> Array:
     """The draws `index` of `x`, as one copy instead of a gather. An axis of length 1 broadcasts."""
-    return x if x.shape[axis] == 1 else lax.dynamic_slice_in_dim(x, index[0], len(index), axis)
+    return jnp.asarray(x) if x.shape[axis] == 1 else lax.dynamic_slice_in_dim(x, index[0], len(index), axis)
 
 
 def rank(

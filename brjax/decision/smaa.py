@@ -12,6 +12,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from brjax.decision.aggregation import Aggregation, named
+from brjax.decision.batches import RankRows, in_batches
 from brjax.decision.kernel import BLOCKS, Ranking, Values, Weights, confidence, rank
 from brjax.errors import InputError
 from brjax.runtime import materialise, on_cpu, tile_cells
@@ -46,7 +47,14 @@ def smaa(
             raise InputError("Weights must be finite and non-negative, with a positive sum in each vector.")
     values, weights = (x if callable(x) else jnp.asarray(x) for x in (values, weights))
     patients, softness = jax.tree.map(jnp.asarray, (patients, temperature))
-    return _smaa(values, weights, patients, softness, named(aggregation))
+    *leading, draws = _common_axes(values, weights, patients)
+    block = -(-draws // BLOCKS) * _shape(weights, patients, "weight")[-2]
+    # The caller's layout keeps a patient's draws together, so those fill a tile first. On a CPU a few
+    # patients would only make the innermost loop short.
+    size = 1 if on_cpu() and block >= 200 else min(math.prod(leading), 4096, max(1, tile_cells() // block))
+    return in_batches(
+        _prepare, (values, weights, patients, softness, named(aggregation)), tuple(leading), size
+    )
 
 
 def confidence_factors(
@@ -68,37 +76,46 @@ def _confidence_factors(values: Array, central_weights: Array, aggregation: Aggr
     return jnp.vectorize(one, signature="(d,a,c),(a,c)->(a)")(values, central_weights)
 
 
-def _shape(source: Array | PerPatient, patients: PyTree, name: str, axes: str) -> tuple[int, ...]:
+def _shape(source: Array | PerPatient, patients: PyTree, axis: str) -> tuple[int, ...]:
+    name = "values" if axis == "arm" else "weights"
     if callable(source) and patients is None:
         raise InputError(f"{name} is a function, so `patients` must give its arguments.")
-    shape = jax.eval_shape(jax.vmap(source), patients).shape if callable(source) else source.shape
+    shape = eqx.filter_eval_shape(_for_each, source, patients).shape if callable(source) else source.shape
     if len(shape) < 3 + callable(source) or 0 in shape or (callable(source) and len(shape) > 4):
-        raise InputError(f"{name} must have the non-empty axes [..., {axes}]; found shape {shape}.")
+        raise InputError(
+            f"{name} must have the non-empty axes [..., draw, {axis}, criterion]; found shape {shape}."
+        )
     return shape
 
 
 @eqx.filter_jit
-def _smaa(
-    values: Array | PerPatient,
-    weights: Array | PerPatient,
-    patients: PyTree,
-    temperature: Array | None,
-    aggregation: Aggregation,
-) -> Ranking:
-    v = _shape(values, patients, "values", "draw, arm, criterion")
-    w = _shape(weights, patients, "weights", "draw, weight, criterion")
+def _for_each(function: PerPatient, patients: PyTree) -> Array:
+    return jnp.asarray(jax.vmap(function)(patients))
+
+
+def _common_axes(
+    values: Array | PerPatient, weights: Array | PerPatient, patients: PyTree
+) -> tuple[int, ...]:
+    """The patient axes and the draws."""
+    v, w = _shape(values, patients, "arm"), _shape(weights, patients, "weight")
     clash = any(a != b and 1 not in (a, b) for a, b in zip(v[-3::-1], w[-3::-1], strict=False))
     if clash or v[-1] != w[-1] or v[-2] < 2:
         raise InputError(
             f"values {v} and weights {w} do not fit [..., draw, arm, criterion] and "
             "[..., draw, weight, criterion], with two or more arms."
         )
-    *leading, draws = jnp.broadcast_shapes(v[:-2], w[:-2])
-    count = math.prod(leading)
-    cells, block = tile_cells(), -(-draws // BLOCKS) * w[-2]
-    # The caller's layout keeps a patient's draws together, so those fill a tile first. On a CPU a few
-    # patients would only make the innermost loop short.
-    size = 1 if on_cpu() and block >= 200 else min(count, 4096, max(1, cells // block))
+    return jnp.broadcast_shapes(v[:-2], w[:-2])
+
+
+def _prepare(
+    values: Array | PerPatient,
+    weights: Array | PerPatient,
+    patients: PyTree,
+    temperature: Array | None,
+    aggregation: Aggregation,
+) -> RankRows:
+    v, w = _shape(values, patients, "arm"), _shape(weights, patients, "weight")
+    *leading, draws = _common_axes(values, weights, patients)
 
     def source(x: Array | PerPatient, shape: tuple[int, ...], rows: Array) -> Callable[[Array], Array]:
         """From draw numbers to `[criterion, arm or weight, draw, patient]`, for the patients in `rows`."""
@@ -107,15 +124,15 @@ def _smaa(
         rows = rows if own > 1 else rows[:1]
         if callable(x):
             x, rows = (
-                jnp.asarray(jax.vmap(x)(jax.tree.map(lambda a: a[rows], patients))),
+                _for_each(x, jax.tree.map(lambda a: a[rows], patients)),
                 jnp.arange(len(rows)),
             )
-        flat = x.reshape(-1, *shape[-3:]).astype(jnp.result_type(x, 0.0))
+        flat = x.reshape(-1, *shape[-3:])
 
         def of_patient(row: Array, index: Array) -> Array:
             length = len(index) if shape[-3] > 1 else 1
             start = (row, index[0].astype(row.dtype) * (shape[-3] > 1), 0 * row, 0 * row)
-            return lax.dynamic_slice(flat, start, (1, length, *shape[-2:]))
+            return lax.dynamic_slice(flat, start, (1, length, *shape[-2:])).astype(jnp.result_type(flat, 0.0))
 
         if len(rows) == 1:
             return lambda index: of_patient(rows[0], index).T
@@ -131,11 +148,9 @@ def _smaa(
         return rank(
             evaluate,
             draws,
-            tile=max(1, cells // (size * w[-2])),
+            tile=max(1, tile_cells() // (len(rows) * w[-2])),
             aggregation=aggregation,
             temperature=temperature,
         )
 
-    rows = jnp.minimum(jnp.arange(-(-count // size) * size), count - 1).reshape(-1, size)
-    tiles = lax.map(rank_tile, rows)
-    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:count].reshape(*leading, *x.shape[2:]), tiles)
+    return rank_tile

@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from brjax.decision import noise
+from brjax.decision.kernel import window
 from brjax.latent.structure import Parameters, Structure
 from brjax.runtime import Held, materialise, matmul
 
@@ -78,11 +79,14 @@ class Predictor(eqx.Module):
 
         def select() -> tuple[Array, Array, Array, tuple[Array, ...], Array | None]:
             return (
-                self.slopes[index].transpose(1, 2, 0, 3),
-                self.shift[index].transpose(2, 3, 0, 1)[..., None],
-                self.loadings[index].transpose(2, 1, 0)[:, :, None, :, None],
-                tuple(extra[index].transpose(1, 2, 0)[:, :, None, :, None, None] for extra in self.extras),
-                None if traits is None else traits[index].swapaxes(0, 1)[:, None, None],
+                window(self.slopes, index).transpose(1, 2, 0, 3),
+                window(self.shift, index).transpose(2, 3, 0, 1)[..., None],
+                window(self.loadings, index).transpose(2, 1, 0)[:, :, None, :, None],
+                tuple(
+                    window(extra, index).transpose(1, 2, 0)[:, :, None, :, None, None]
+                    for extra in self.extras
+                ),
+                None if traits is None else window(traits, index).swapaxes(0, 1)[:, None, None],
             )
 
         slopes, shift, loadings, extras, own = materialise(select, index[0])

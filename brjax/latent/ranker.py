@@ -64,7 +64,7 @@ class Ranker(eqx.Module):
         groups = self.predictor(index, patients.covariates, patients.traits)
         values = self.value(criterion for group in groups for criterion in group)
         weights = self.sampler.tile(concentration, index)
-        if self.constrained is None:
+        if (constrained := self.constrained) is None:
             return values, weights
-        shared = materialise(lambda: window(jnp.asarray(self.constrained), index, 1), index[0])
+        shared = materialise(lambda: window(constrained, index, 1), index[0])
         return values, jnp.where(patients.confidence[None, None, None] > 0, weights, shared[..., None])

@@ -8,10 +8,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from brjax.decision.aggregation import AGGREGATIONS
+from brjax.decision.batches import RankRows, in_batches
 from brjax.decision.dirichlet import DirichletSampler
 from brjax.decision.kernel import Ranking
 from brjax.decision.pairing import pair
@@ -117,9 +117,17 @@ class Scorer(eqx.Module):
             )
         if confidence is None:  # own weights are fixed, unless the spec has a confidence
             confidence = jnp.where((weights is None) | (self.confidence > 0), self.confidence, jnp.inf)
-        return _score(
-            self, x, own, jnp.asarray(confidence), None if temperature is None else jnp.asarray(temperature)
+        confidence, softness = (
+            jnp.asarray(confidence),
+            None if temperature is None else jnp.asarray(temperature),
         )
+        leading = jnp.broadcast_shapes(x.shape[:-1], own.shape[:-1], confidence.shape)
+        count = math.prod(leading)
+        # A symbolic number of patients, as in an export, gets whole batches.
+        size = (
+            batch_size(2**20) if jax.export.is_symbolic_dim(count) else max(1, min(count, batch_size(count)))
+        )
+        return in_batches(_prepare, (self, x, own, confidence, softness), leading, size)
 
     def export(self, platforms: tuple[str, ...] | None = None) -> bytes:
         """A program for `jax.export.deserialize`, which runs without brjax.
@@ -140,8 +148,9 @@ class Scorer(eqx.Module):
         return bytes(jax.export.export(jax.jit(score), platforms=platforms)(patients).serialize())
 
 
-@jax.jit
-def _score(scorer: Scorer, x: Array, weights: Array, confidence: Array, temperature: Array | None) -> Ranking:
+def _prepare(
+    scorer: Scorer, x: Array, weights: Array, confidence: Array, temperature: Array | None
+) -> RankRows:
     def cast(leaf: Any) -> Any:
         return leaf.astype(x.dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
 
@@ -154,12 +163,6 @@ def _score(scorer: Scorer, x: Array, weights: Array, confidence: Array, temperat
         (jnp.stack([getattr(one, end) for one in own]) - centre) / scale for end in ("worst", "best")
     )
     core = replace(scorer._ranker, value=ValueFunctions(worst, best, tuple(one.shape for one in own)))
-
-    # A symbolic number of patients, as in an export, gets whole batches.
-    size = batch_size(2**20) if jax.export.is_symbolic_dim(count) else max(1, min(count, batch_size(count)))
-    rows = jnp.minimum(jnp.arange((count + size - 1) // size * size), count - 1).reshape(
-        (count + size - 1) // size, size
-    )
 
     def take(array: Array, rows: Array, *, shared: bool) -> Array:
         """`[..., k]` as `[k, patient]`."""
@@ -178,11 +181,7 @@ def _score(scorer: Scorer, x: Array, weights: Array, confidence: Array, temperat
             take(confidence[..., None], rows, shared=True),
         )
         mean, sure = jnp.broadcast_arrays(mean, sure)
-        return core(Patients((take(x, rows, shared=False) - centre) / scale, mean, sure[0]), temperature)
+        ranking = core(Patients((take(x, rows, shared=False) - centre) / scale, mean, sure[0]), temperature)
+        return replace(ranking, central_weights=ranking.central_weights[..., np.argsort(order)])
 
-    def whole(batches: Array) -> Array:
-        flat = batches.reshape(rows.size, *batches.shape[2:])
-        return lax.dynamic_slice_in_dim(flat, 0, count).reshape(*leading, *flat.shape[1:])
-
-    ranking = jax.tree.map(whole, lax.map(batch, rows))
-    return replace(ranking, central_weights=ranking.central_weights[..., np.argsort(order)])
+    return batch
