@@ -142,9 +142,10 @@ def _head(path: Path) -> bytes:
 def encoding_of(head: bytes) -> str:
     import chardet
 
-    return str(
-        chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_ENCODINGS)["encoding"]
-    ).lower()
+    found = chardet.detect(head, max_bytes=len(head) + 1, include_encodings=_ENCODINGS)["encoding"]
+    if found is None:
+        raise ValueError("it is not a text file")
+    return found.lower()
 
 
 def _delimited(path: Path, expected: set[str], numeric: set[str]) -> Opened:
@@ -211,7 +212,26 @@ def _typed(
         )
     except pa.ArrowInvalid:
         return []
+    if any(_swallower(batch, delimiter) is not None for batch in table.to_batches()):
+        return []
     return [table.to_pandas(split_blocks=True).set_axis(names, axis=1)]
+
+
+def _swallower(batch: pa.RecordBatch, delimiter: str) -> int | None:
+    """A row with a cell that holds the following rows, as after a quotation mark that is left open.
+
+    Unlike prose, such a cell has a row's worth of separators to each line, with no space after them.
+    """
+    separator = re.compile(f"{re.escape(delimiter)}(?! )")
+    for column in batch.columns:
+        characters = column.buffers()[2] if column.type == pa.large_string() else None
+        if characters is None or not (np.frombuffer(characters, np.uint8) == ord("\n")).any():
+            continue
+        for row, cell in enumerate(column.to_pylist()):
+            breaks = len(re.findall(r"[\r\n]+", cell.rstrip("\r\n"))) or cell.count("\n")
+            if 0 < breaks * (batch.num_columns - 1) <= len(separator.findall(cell)):
+                return row
+    return None
 
 
 def _records(
@@ -244,6 +264,11 @@ def _records(
             numbers = np.arange(done, done := done + len(batch))
             numbers += np.searchsorted(skipped - np.arange(len(skipped)), numbers, "right")
             check(int(numbers.max(initial=0)))
+            if (row := _swallower(batch, delimiter)) is not None:
+                raise ValueError(
+                    f"row {first + numbers[row]} opens a quotation mark that takes in the rows below it. "
+                    "Remove or close it"
+                )
             yield batch.to_pandas().set_axis(names, axis=1).set_axis(first + numbers)
     check(np.inf)
 

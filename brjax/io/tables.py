@@ -37,7 +37,8 @@ class Reader:
         self, source: Source, unnamed: str, expected: Iterable[str], numeric: Iterable[str] = ()
     ) -> None:
         self.path = Path(source) if isinstance(source, str | PathLike) else None
-        self.name, self.decimals = str(self.path or unnamed), None
+        self.name = str(self.path or unnamed)
+        self.decimals: Decimals | None = None
         if not (self.path or hasattr(source, "__arrow_c_stream__")):
             raise InputError(
                 f"{unnamed} is a {type(source).__name__}. Give a path, or a pandas, Polars or Arrow table."
@@ -50,8 +51,6 @@ class Reader:
                 else formats.in_memory(source)
             )
 
-    decimals: Decimals | None
-
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
@@ -62,9 +61,9 @@ class Reader:
             raise
         except Exception as error:  # each format's library has its own
             raise InputError(
-                f"{self.name} cannot be read: {str(error).rstrip('.')}. A table is a CSV or TSV file "
-                "in UTF-8 or a "
-                "Windows encoding (also gzipped), or an Excel, Parquet, SAS transport or sas7bdat file."
+                f"{self.name} cannot be read: {str(error).rstrip('.')}. A table is a CSV or TSV file in "
+                "UTF-8 or a Windows encoding (also gzipped), or an Excel, Parquet, SAS transport or sas7bdat "
+                "file."
             ) from None
 
     def frames(self, rows: int | None = None) -> Iterator[pd.DataFrame]:
@@ -174,8 +173,7 @@ class Table:
         return merged[codes], list(texts)
 
     def ids(self, column: str) -> pd.Series:
-        ids = self.frame[column]
-        ids = ids.str.strip() if pd.api.types.is_string_dtype(ids) else ids
+        ids = _as_typed(self.frame[column])
         blank = (ids.isna() | (ids == "")).to_numpy(bool)
         self.refuse(column, blank, "has blank ids", "Give every patient an id.")
         if ids.dtype != "str" or not (ids.array[:-1] < ids.array[1:]).all():  # sorted ids need no hashing
@@ -252,9 +250,22 @@ class Table:
         return np.maximum(found[codes], -1)
 
 
+def _as_typed(ids: pd.Series) -> pd.Series:
+    """Excel and SAS store every number as a float, which would be written as 7.0 or 1.2e+10."""
+    if pd.api.types.is_string_dtype(ids):
+        return ids.str.strip()
+    ids = ids.infer_objects()
+    if pd.api.types.is_float_dtype(ids):
+        numbers = ids.to_numpy(float, na_value=np.nan)
+        whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2.0**63)
+        return ids.astype("int64") if whole.all() else ids
+    mixed = ids.dtype == object and any(isinstance(one, str) for one in ids)
+    return ids.map(text_of).astype("str") if mixed else ids
+
+
 def _number(text: str) -> float | None:
     """Also with a decimal comma, unless that could mark thousands."""
     try:
-        return float(text.replace(",", ".", text[-4:-3] != ","))
+        return float(text if text[-4:-3] == "," else text.replace(",", "."))
     except ValueError:
         return None

@@ -8,10 +8,11 @@ import pyreadstat
 import pytest
 
 import brjax
+from brjax.io import output
 from brjax.io.adam import Study
 from brjax.io.cohort import read_trial
 from brjax.io.tables import Reader, Table
-from tests.trials import mixed_spec, mixed_trial, prepared
+from tests.trials import RELEASED, mixed_spec, mixed_trial, prepared
 
 SPEC = brjax.Spec(**mixed_spec())
 EUROPEAN = {"sep": ";", "decimal": ",", "index": False}
@@ -140,3 +141,34 @@ def test_a_folders_names_are_text_and_parts_have_a_fixed_size(tmp_path):
     parts = list(Reader(tmp_path / "all", "", ()).frames(3))
     assert [list(part.index) for part in parts] == [[1, 2, 3], [4, 5, 6], [7]]
     assert pd.concat(parts).to_dict("list") == {"x": [5, 6, 0, 1, 2, 3, 4], "site": ["007", "007", *"aabbb"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "ids"),
+    [("a.xlsx", [1, 2, 3]), ("a.xlsx", [101, "A7", 103]), ("a.xpt", [10000000001.0, 10000000002.0, 7.0])],
+)
+def test_ids_stored_as_numbers_are_written_as_typed(name, ids, tmp_path):
+    FILES[name](pd.DataFrame({"id": ids, "x": 1}), tmp_path / name)
+    found = Table(tmp_path / name, expected=["id", "x"]).ids("id")
+    output.csv(found.to_frame())(tmp_path / "out.csv")
+    typed = [str(one).removesuffix(".0") for one in ids]
+    assert list(pd.read_csv(tmp_path / "out.csv", dtype=str)["id"]) == typed == list(found.astype(str))
+    pa.array(found)  # as `score` stores them
+
+
+@pytest.mark.parametrize("numeric", [(), ["x"]])
+@pytest.mark.parametrize("text", ['x,y\n1,a\n2,"b\n3,c\n4,d\n', 'y,x\na,1\n",2\nc,3\n",4\n'])
+def test_a_stray_quote_swallows_no_rows(text, numeric, tmp_path):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(brjax.InputError, match=r"row 3 .* quotation mark"):
+        Table(tmp_path / "a.csv", expected=["x"], numeric=numeric)
+    (tmp_path / "a.csv").write_text('x,y\n1,a\n2,"b, then\nc, and d"\n3,c\n')
+    assert Table(tmp_path / "a.csv", expected=["x"], numeric=numeric).numbers("x").tolist() == [1, 2, 3]
+
+
+def test_a_binary_file_is_no_spec_and_no_text_table(tmp_path):
+    (tmp_path / "fit").write_bytes(RELEASED.read_bytes())
+    with pytest.raises(brjax.InputError, match="not valid TOML"):
+        brjax.check(tmp_path / "fit")
+    with pytest.raises(brjax.InputError, match="not a text file"):
+        Table(tmp_path / "fit")
