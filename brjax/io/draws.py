@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from brjax.errors import InputError, listing, suggest
@@ -67,8 +68,7 @@ class UserDraws:
         elif hasattr(self.source, "data_vars"):
             x = self._from_dataset(self.source, variable, bool(own))
         else:
-            x = self._numbers(self._lookup(self.source, variable), repr(variable))
-            x = x[None] if x.ndim == 1 + len(own) else x
+            x = self._from_mapping(self.source, variable, bool(own))
         if x.ndim != 2 + len(own) or x.shape[2:] != own or not x.size:
             axes = (
                 f"[draw, arm] or [chain, draw, arm], with {own[0]} arms" if own else "[draw] or [chain, draw]"
@@ -94,6 +94,16 @@ class UserDraws:
         if name not in variables:
             raise InputError(f"{self.name} has no variable {name!r}. {suggest(name, map(str, variables))}")
         return variables[name]
+
+    def _from_mapping(self, arrays: Mapping[str, Any], variable: str, with_arms: bool) -> np.ndarray:
+        given = self._lookup(arrays, variable)
+        if "draw" in getattr(given, "dims", ()):
+            return self._from_dataset(given.to_dataset(name=variable), variable, with_arms)
+        x = self._numbers(given, repr(variable))
+        found = list(map(str, getattr(given, "columns", ())))
+        if with_arms and sorted(found) == sorted(self.arms):
+            x = x[:, [found.index(arm) for arm in self.arms]]
+        return x[None] if x.ndim == 1 + with_arms else x
 
     def _dataset(self, source: Any) -> "xr.Dataset":
         import xarray as xr
@@ -135,22 +145,31 @@ class UserDraws:
         """One row for each draw and arm; or one for each draw, with columns such as `variable[arm]`."""
         long = with_arms and self.arm_column in table
         columns = [f"{variable}[{arm}]" for arm in self.arms] if with_arms and not long else [variable]
-        keys = [found[0] for axis in _DRAW_AXES if (found := [k for k in (axis, f".{axis}") if k in table])]
-        table.require(columns + keys + [self.arm_column] * long)
+        keys = {axis: key for axis in _DRAW_AXES for key in (f".{axis}", axis) if key in table}
+        table.require([*columns, *keys.values()] + [self.arm_column] * long)
         values = np.column_stack([table.numbers(column) for column in columns])
-        where = np.column_stack([np.zeros(len(table)), *(table.numbers(key) for key in keys)])
-        arm = (
-            table.positions(self.arm_column, self.arms, "the spec's arms", missing=())
-            if long
-            else where[:, 0]
-        )
+        # R's tidybayes may leave .chain blank throughout.
+        keys = {axis: key for axis, key in keys.items() if not np.isnan(table.numbers(key)).all()}
+        zeros = np.zeros(len(table))
+        chain, draw = (table.numbers(keys[axis]) if axis in keys else zeros for axis in _DRAW_AXES)
+        arm = table.positions(self.arm_column, self.arms, "the spec's arms", missing=()) if long else zeros
         table.check()
-        order = np.lexsort([*where.T[::-1], arm])
+        where = np.column_stack([chain, draw])
+        if "draw" in keys:
+            table.refuse(
+                keys["draw"],
+                pd.DataFrame(where).assign(arm=arm).duplicated(keep=False).to_numpy(),
+                f"repeats a draw of {variable!r}",
+                f"Give one row for each draw{' and arm' * long}, a column for each variable, and a column "
+                "chain if each chain numbers its own draws.",
+            )
+            table.check()
+        order = np.lexsort([draw, chain, arm])
         groups = [order[arm[order] == k] for k in range(len(self.arms) if long else 1)]
         if any(not np.array_equal(where[rows], where[groups[0]]) for rows in groups):
             counts = dict(zip(self.arms, map(len, groups), strict=False))
             raise InputError(f"{self.name}: every arm needs the same draws, to pair them; found {counts}.")
         x = np.concatenate([values[rows] for rows in groups], axis=1)
-        sizes = np.unique(where[groups[0], 1], return_counts=True)[1] if "chain" in "".join(keys) else [0]
+        sizes = np.unique(chain[groups[0]], return_counts=True)[1]
         x = x.reshape(len(sizes) if np.ptp(sizes) == 0 else 1, -1, x.shape[1])
         return x if with_arms else x[..., 0]
