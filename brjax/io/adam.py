@@ -28,7 +28,7 @@ class Reduced(NamedTuple):
     source: str
 
 
-def _ids(table: Table, column: str) -> np.ndarray:
+def ids_of(table: Table, column: str) -> np.ndarray:
     codes, texts = table.labels(column)
     return np.array(texts, object)[codes]
 
@@ -37,21 +37,31 @@ class Study:
     """Where a spec's tables are. Each is read once."""
 
     def __init__(self, spec: Spec, data: Sources | None, folder: Path | None) -> None:
-        """The spec's paths start at `folder`; with none, the others lie beside `data` as in the spec."""
+        """The spec's paths start at `folder`.
+
+        With none, the other tables lie relative to the file `data` as they do to `data.path` in the spec.
+        """
         self.spec, self.given = spec, data if isinstance(data, Mapping) else None
         if data is None and spec.data.path is None:
             raise InputError(
                 "data.path: give the patient table's file under [data], or pass the table itself."
             )
-        if folder is None and isinstance(data, str | os.PathLike):
-            folder = Path(data).parent / os.path.relpath(".", Path(spec.data.path or "").parent)
         self.folder = folder or Path()
+        self.beside = Path(data).parent if folder is None and isinstance(data, str | os.PathLike) else None
         self.main: Any = self._locate(str(spec.data.path)) if data is None or self.given else data
         self.tables: dict[str, Table] = {}
 
+    def path_of(self, name: str) -> Path:
+        if self.beside is None:
+            return self.folder / name
+        home = Path(self.spec.data.path or "").parent
+        if Path(name).anchor not in ("", home.anchor):  # the spec does not say how they lie to each other
+            return Path(name)
+        return self.beside / os.path.relpath(name, home)
+
     def _locate(self, name: str) -> Source:
         if self.given is None:
-            return self.folder / name
+            return self.path_of(name)
         if name not in self.given:
             raise InputError(
                 f"The spec names the table {name!r}, which was not given. {suggest(name, self.given)}"
@@ -89,7 +99,7 @@ class Study:
         reduced = self.reduce(self.derivations(with_outcomes=True), notes)
         if reduced:
             table.require([data.id])
-            known = _ids(table, data.id)
+            known = ids_of(table, data.id)
             for name in {str(one.table) for one in self.derivations(with_outcomes=True).values()}:
                 _check_ids(self._table(name), table.name, data.id, known, notes)
         attach(table, data.id, reduced)
@@ -116,7 +126,7 @@ class Study:
                 " ".join([f"{whose}: no row of {table.name} passes its where.", *map(str, hints)])
             )
         notes += hints
-        ids = _ids(table, key)
+        ids = ids_of(table, key)
         table.refuse(key, ids == "", "has blank ids", "Give every row a patient's id.")
         absent: Any = np.nan
         if one.counts_rows:
@@ -125,7 +135,7 @@ class Study:
         elif isinstance(one, Derived):
             numbers, text = table.parse(names["column"])
             as_text = text.any() or name in self.spec.model.categorical
-            columns = pd.DataFrame({name: _ids(table, names["column"]) if as_text else numbers}, ids)
+            columns = pd.DataFrame({name: ids_of(table, names["column"]) if as_text else numbers}, ids)
         else:
             columns = pd.DataFrame(outcomes.parse(table, one, names, notes), ids)
             if one.reduce == "worst":
@@ -171,9 +181,8 @@ def _worst(
         unknown &= worst != bottom
         if criterion.absent is None and (values == top).any():
             raise InputError(
-                f"{whose}: a patient with no row would get the best level, {criterion.levels[top]!r}, "
-                "which rows "
-                'hold too. Add a level for no event, or set absent to a level or to "missing".'
+                f"{whose}: a patient with no row would get the best level, {criterion.levels[top]!r}, which "
+                'rows hold too. Add a level for no event, or set absent to a level or to "missing".'
             )
         level = criterion.absent or criterion.levels[top]
         absent = level if level in criterion.levels else np.nan
@@ -193,13 +202,10 @@ def _check_ids(other: Table, name: str, key: str, known: np.ndarray, notes: list
     other.require([key])
     ids = pd.Index(other.labels(key)[1])
     strays = ids[~ids.isin(known)]
-    twins = strays[strays.map(_loose).isin(set(map(_loose, known)))] if len(strays) else strays
-    if len(strays) == len(ids) or len(twins):
-        raise InputError(
-            f"The ids of {other.name} are not written as in {name}: it has "
-            f"{listing(twins if len(twins) else strays, 3)} "
-            f"where that has {listing(known[:3])}. Those patients would seem to have no rows."
-        )
+    if len(strays):
+        OtherIds(strays, other.name).check(known, name)
+    if len(strays) == len(ids):
+        raise _written_differently(strays, other.name, known, name)
     if len(strays):
         notes.append(
             Counted(
@@ -211,6 +217,26 @@ def _check_ids(other: Table, name: str, key: str, known: np.ndarray, notes: list
         )
 
 
+class OtherIds:
+    """The ids of another table, which must be written as in the patient table."""
+
+    def __init__(self, ids: pd.Index, source: str) -> None:
+        self.ids, self.loose, self.source = ids, pd.Index(list(map(_loose, ids))), source
+
+    def check(self, known: np.ndarray, name: str) -> None:
+        """Refuse those that match `known` ones but for letter case or leading zeros."""
+        twins = self.ids[self.loose.isin(list(map(_loose, known))) & ~self.ids.isin(known)]
+        if len(twins):
+            raise _written_differently(twins, self.source, known, name)
+
+
+def _written_differently(ids: Iterable[str], source: str, known: np.ndarray, name: str) -> InputError:
+    return InputError(
+        f"The ids of {source} are not written as in {name}: it has {listing(ids, 3)} where that has "
+        f"{listing(known[:3])}. Those patients would seem to have no rows."
+    )
+
+
 def _loose(text: str) -> str:
     return fold(text).lstrip("0")
 
@@ -218,7 +244,7 @@ def _loose(text: str) -> str:
 def attach(table: Table, key: str, reduced: list[Reduced]) -> None:
     if reduced:
         table.require([key])
-        ids = _ids(table, key)
+        ids = ids_of(table, key)
         for columns, absent, _ in reduced:
             for name, values in columns.items():
                 table.put(name, values.reindex(ids, fill_value=absent).to_numpy())

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from brjax.errors import DataWarning, InputError, added_up, listing
-from brjax.io.adam import Reduced, Study, attach
+from brjax.io.adam import OtherIds, Reduced, Study, attach, ids_of
 from brjax.io.cells import fold
 from brjax.io.cohort import Cohort, read_cohort
 from brjax.io.tables import Reader, Source, Table
@@ -40,10 +40,14 @@ class NewPatients:
             raise InputError(f"{self.reader.name} changed while it was being read. Run again.")
 
     def parts(self, rows: int | None) -> Iterator[tuple[Cohort, Groups]]:
-        reduced, seen = None, 0
+        key, reduced, seen = self.model.spec.data.id, None, 0
         for table in self.reader.tables(rows):
-            reduced = self._derive(table) if reduced is None else reduced
-            attach(table, self.model.spec.data.id, reduced)
+            if reduced is None:
+                reduced = self._derive(table)
+                others = [OtherIds(one.columns.index, one.source) for one in reduced]
+            attach(table, key, reduced)
+            for other in others:
+                other.check(ids_of(table, key), table.name)
             table.require(self.by)
             cohort = read_cohort(table, self.model, self.notes, with_outcomes=self.with_outcomes)
             self.notes = added_up(self.notes, seen := seen + len(table))
@@ -58,7 +62,7 @@ class NewPatients:
         absent = {
             name: one
             for name, one in study.derivations(with_outcomes=self.with_outcomes).items()
-            if name not in table and f"{name}_time" not in table and (study.folder / str(one.table)).exists()
+            if name not in table and f"{name}_time" not in table and study.path_of(str(one.table)).exists()
         }
         reduced = study.reduce(absent, self.notes)
         if reduced:

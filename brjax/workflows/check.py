@@ -14,7 +14,7 @@ from brjax.io.adam import Sources, Study, every_fault
 from brjax.io.specs import SpecSource, explain, place_of, unchecked_spec
 from brjax.results.checks import unequal_missingness
 from brjax.schema import UNKNOWN
-from brjax.spec import Spec
+from brjax.spec import Posterior, Spec
 from brjax.workflows.inputs import Inputs, read_inputs
 
 
@@ -38,7 +38,9 @@ def check(spec: SpecSource, data: Sources | None = None, *, posterior: Any = Non
             own = copy.copy(study)
             if own:
                 own.spec = part
-            user = posterior if part.variables else None
+            user = posterior
+            if not part.variables and (faults or part is not usable):  # another criterion may read them
+                part, user = part.model_copy(update={"posterior": Posterior()}), None
             return read_inputs(part, own if part.reads_table else None, user, folder)
 
         try:
@@ -103,13 +105,16 @@ def _usable_part(given: dict[str, Any]) -> tuple[Spec | None, list[str]]:
             return None, faults  # only what was taken out is missed
         faults += map(explain, errors)
         for one, place in zip(errors, places, strict=True):
-            named = re.match(r"(?:criteria\.(.+?):|(\w+))", explain(one))
-            _drop(
-                given,
-                place or (["criteria", named[1]] if named and named[1] else [named[2]] if named else []),
-            )
+            _drop(given, place or _place_named(explain(one)))
         if given == before or "arms" not in given:
             return None, faults
+
+
+def _place_named(message: str) -> list[str]:
+    """A fault of the spec as a whole has no place, but its message begins with one."""
+    if criterion := re.match(r"criteria\.(.+?):", message):
+        return ["criteria", criterion[1]]
+    return re.findall(r"^\w+", message)
 
 
 def _drop(given: dict[str, Any], place: list[Any]) -> None:
@@ -125,8 +130,9 @@ def _drop(given: dict[str, Any], place: list[Any]) -> None:
             given.pop("weights", None)
             given["model"] |= {"anchors": None, "loadings": "by_role"}
         elif place[0] == "model":
-            given["model"] = {"kind": "latent_trait"} if given["model"]["kind"] != "per_arm" else {}
+            latent = "kind" in given["model"] and given["model"]["kind"] != "per_arm"
+            given["model"] = {"kind": "latent_trait"} if latent else {}
+        elif place[0] == "data":
+            del given["arms"]  # without its data section, nothing can be read
         else:
-            del given[
-                "arms" if place[0] == "data" else place[0]
-            ]  # without its data section, nothing can be read
+            del given[place[0]]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from decimal import ROUND_DOWN, Context
 from os import PathLike
 from pathlib import Path
 
@@ -19,10 +20,10 @@ _BASELINE = re.compile(
     r"^(age|sex|gender|race|ethnic|site|cent(re|er)|region|bmi|height|weight|prior)|base|bl$"
 )
 _GOOD = re.compile(r"respon|remission|recover|cure|improv|surviv|success|alive")
-_TIME, _EVENT = (
-    re.compile(r"time|days|months|years|^aval$"),
-    re.compile(r"^cnsr$|event|died|death$|status|censor"),
-)
+_TIME = re.compile(r"time|days|months|years|^aval$")
+_EVENT = re.compile(r"^cnsr$|event|died|death$|status|censor")
+_BENEFIT = 'role = "benefit"  # check\nbetter = "higher"  # check'
+_RISK = 'role = "risk"  # check\nbetter = "lower"  # check'
 _MOST_LEVELS = 10
 
 
@@ -100,9 +101,11 @@ def _criteria(table: Table, columns: list[str], arm: str) -> dict[str, list[str]
     if len(times) == 1 and flags and np.nanmin(time := table.parse(times[0])[0]) >= 0:
         codes = table.labels(arm)[0]
         horizon = min(np.nanquantile(time[codes == k], 0.9) for k in np.unique(codes))
+        horizon = float(Context(prec=6, rounding=ROUND_DOWN).create_decimal(str(horizon)))
         flag = min(flags, key=len)
         criteria[times[0]] = [
-            'role = "benefit"  # check\nbetter = "higher"  # check\ntype = "time_to_event"',
+            _BENEFIT,
+            'type = "time_to_event"',
             f"time = {_toml(times[0])}",
             f"{'censored' if re.search('cnsr|censor', fold(flag)) else 'event'} = {_toml(flag)}",
             f'summary = "restricted_mean"\nhorizon = {horizon:.6g}',
@@ -110,11 +113,7 @@ def _criteria(table: Table, columns: list[str], arm: str) -> dict[str, list[str]
         del kinds[times[0]], kinds[flag]
     for column, kind in kinds.items():
         good = bool(_GOOD.search(fold(column))) or kind[0] != 'type = "binary"'
-        role = (
-            f'role = "{"benefit" if good else "risk"}"  # check\nbetter = '
-            f'"{"higher" if good else "lower"}"  # check'
-        )
-        criteria[column] = [role, *kind, f"column = {_toml(column)}"]
+        criteria[column] = [_BENEFIT if good else _RISK, *kind, f"column = {_toml(column)}"]
     return criteria
 
 

@@ -9,8 +9,9 @@ import pytest
 
 import brjax
 from brjax.io.adam import Study
+from brjax.io.new_patients import NewPatients
 from tests.summaries import criterion, one_criterion
-from tests.trials import TESTS, cdisc_table, mixed_spec, mixed_trial, reference, shared
+from tests.trials import TESTS, cdisc_table, mixed_spec, mixed_trial, prepared, reference, shared
 
 KNOWN = reference("cdisc_summaries.json")
 
@@ -197,3 +198,47 @@ def test_a_draft_spec_is_usable_and_says_that_it_guesses():
     assert (timed["type"], timed["event"]) == ("time_to_event", "died")
     with pytest.raises(brjax.InputError, match="--arm"):
         brjax.init(table.rename(columns={"arm": "what"}))
+
+
+def test_a_drafts_horizon_is_within_the_follow_up():
+    table = pd.DataFrame({"arm": list("ab") * 10, "years": 365 / 365.25, "died": 0})
+    table.loc[:3, ["years", "died"]] = 0.5, 1
+    brjax.check(tomllib.loads(brjax.init(table)), table)
+
+
+def test_check_invents_no_fault_and_misses_none(tmp_path):
+    pd.DataFrame({"p[a]": [0.1, 0.2], "p[b]": [0.3, 0.4]}).to_csv(tmp_path / "draws.csv")
+    criteria = {"p": criterion(variable="p"), "x": criterion(column="absent")}
+    spec = {"arms": ["a", "b"], "posterior": {"path": tmp_path / "draws.csv"}, "criteria": criteria}
+    with pytest.raises(brjax.InputError, match="'absent' is missing"):
+        brjax.check(spec | {"model": {"chains": 1}}, SUBJECTS)
+    criteria |= {"y": criterion(by_arm={"a": {"exact": 0}, "b": {"exact": 1}})}
+    with pytest.raises(brjax.InputError) as error:
+        brjax.check(spec, SUBJECTS)
+    assert len(str(error.value).splitlines()) == 2
+
+
+def study_in(folder, events, subjects=SUBJECTS):
+    folder.mkdir()
+    subjects.to_csv(folder / "sl.csv", index=False)
+    events.to_csv(folder / "ae.csv", index=False)
+    return folder / "sl.csv"
+
+
+@pytest.mark.parametrize("prefix", ["", "adam/", "../adam/", "{root}/adam/"])
+def test_other_tables_are_found_beside_the_file_that_is_given(prefix, tmp_path):
+    prefix = prefix.format(root=tmp_path)
+    study_in(tmp_path / "adam", EVENTS)
+    criteria = {"x": criterion("count", table=f"{prefix}ae.csv", reduce="count")}
+    spec = brjax.Spec(arms=["a", "b"], data={"path": f"{prefix}sl.csv"}, criteria=criteria)
+    table = Study(spec, study_in(tmp_path / "later", EVENTS[:1]), None).trial([])
+    assert table.frame["x"].tolist() == [1, 0, 0, 0, 0]
+
+
+def test_new_patients_ids_must_be_written_as_in_their_other_tables(tmp_path):
+    spec = mixed_spec(covariates=["rashes"], effect_modifiers=[])
+    spec["data"] = {"columns": {"rashes": {"table": "ae.csv", "reduce": "count"}}}
+    model = prepared(spec, mixed_trial(60).assign(rashes=np.arange(60) % 3))[0]
+    path = study_in(tmp_path / "new", EVENTS.astype({"id": int}))
+    with pytest.raises(brjax.InputError, match=r"ids of .* are not written as in"):
+        next(NewPatients(path, model, with_outcomes=False).parts(None))
