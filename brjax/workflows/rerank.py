@@ -11,7 +11,7 @@ import numpy as np
 from brjax.errors import DataWarning, InputError, listing, suggest
 from brjax.io import results
 from brjax.io.adam import Sources, Study
-from brjax.io.cohort import read_cohort
+from brjax.io.cohort import Cohort, read_cohort
 from brjax.io.specs import SpecSource, read_toml, validate
 from brjax.results import ranges
 from brjax.results.assessment import Assessment
@@ -59,11 +59,28 @@ def rerank(
     new = replace(new, ranges=_latent_ranges(new, old.spec))
     if data is None:
         return conclude(new, None, None, notes, out, progress)
-    trial = read_cohort(Study(spec, data, None).trial([]), new.model, [], with_outcomes=True)
+    trial, found = _read_again(new, data)
+    notes += [note for note in found if str(note) not in old.cautions]
     sample = prediction_sample(new.model, new.parameters, trial.covariates)
     cohorts = patients.Cohorts(trial, patients.named_rows(spec, trial), sample=sample)
     observed = model_checks(spec, np.asarray(trial.arm), trial.measured or {}, survival_curve(new, trial))
     return conclude(new, cohorts, observed, notes, out, progress)
+
+
+def _read_again(fit: LatentFit, data: Sources) -> tuple[Cohort, list[Warning]]:
+    """The trial and its warnings. The table may have changed since the fit, as by new preference columns."""
+    notes: list[Warning] = []
+    table = Study(fit.spec, data, None).trial(notes)
+    trial = read_cohort(table, fit.model, notes, with_outcomes=True)
+    sizes = np.bincount(np.asarray(trial.arm), minlength=len(fit.spec.arms)).tolist()
+    if sizes != list(fit.model.arm_sizes):
+        notes.append(
+            DataWarning(
+                f"{table.name} is not the trial that was fitted: its arms have {sizes} patients, and the "
+                f"trial's had {list(fit.model.arm_sizes)}. The population's results are still the trial's."
+            )
+        )
+    return trial, notes
 
 
 def _changed(old: Spec, preferences: SpecSource | None) -> Spec:
@@ -80,8 +97,8 @@ def _changed(old: Spec, preferences: SpecSource | None) -> Spec:
         if key not in merged or isinstance(change, str | int | float | list):
             raise InputError(f"{name}: criteria.{key} is no criterion of the fit. {suggest(key, merged)}")
         change = dict(change)
-        kept = _RANGE_KEYS if _RANGE_KEYS & set(change) else set()
-        merged[key] = {k: x for k, x in merged[key].items() if k not in kept} | change
+        dropped = _RANGE_KEYS if _RANGE_KEYS & set(change) else set()
+        merged[key] = {k: x for k, x in merged[key].items() if k not in dropped} | change
     # A whole spec means what it would to `assess`: preferences that it leaves out are the defaults.
     if "arms" in given:
         spec = validate(given | {"criteria": criteria}, Spec, name)

@@ -119,3 +119,13 @@ def test_fits_of_format_2_open_whole(name):
         assert result.summary["ranges"][criterion] == pytest.approx(expected["ranges"][criterion])
         for arm, one in arms.items():
             assert result.summary["effects"][criterion][arm] == pytest.approx(one)
+
+
+@pytest.mark.filterwarnings("ignore::brjax.errors.ConvergenceWarning")
+def test_the_tables_own_warnings_are_kept():
+    table = mixed_trial()[:-3]
+    table[[f"weight_{name}" for name in mixed_spec()["criteria"]]] = 1.0
+    table.loc[:4, table.columns.str.startswith("weight_")] = np.nan
+    notes = " ".join(brjax.rerank(RELEASED, data=table).warnings)
+    assert "5 of 447 patients have no weights of their own" in notes
+    assert "is not the trial that was fitted" in notes
