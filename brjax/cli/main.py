@@ -1,5 +1,6 @@
 """The `brjax` command. Heavy libraries load only once a command runs."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +25,7 @@ app = typer.Typer(
 
 @app.callback(invoke_without_command=True)
 def options(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    terminal.tolerate_any_character()
     if version:
         typer.echo(f"brjax {brjax.__version__}")
         raise typer.Exit
@@ -54,7 +56,7 @@ def init(
 ) -> None:
     """Print a draft spec for a table."""
     with terminal.refusing_bad_input():
-        typer.echo(brjax.init(data, arm=arm), nl=False)
+        typer.echo(brjax.init(data, arm=arm).encode(), nl=False)  # TOML is UTF-8, whatever the locale
 
 
 @app.command()
@@ -70,7 +72,7 @@ def assess(
         with terminal.refusing_bad_input():
             notes = brjax.check(spec)
         typer.echo("The spec and its data are usable.")
-        terminal.finish(notes, converged=True)
+        terminal.print_warnings(notes)
     elif out is None:
         raise typer.BadParameter("give a folder to write into, or use --check.", param_hint="--out")
     else:
@@ -100,9 +102,10 @@ def export(
     out: Annotated[Path, typer.Option(help="An .xlsx file, or a folder for CSV files.")],
 ) -> None:
     """Write an assessment's tables for a spreadsheet."""
-    with terminal.refusing_bad_input():
+    with terminal.refusing_bad_input(), warnings.catch_warnings(record=True) as caught:
         brjax.export(results, out)
     typer.echo(f"Wrote the tables to {out}.")
+    terminal.print_warnings([str(one.message) for one in caught])
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """The `simulate` command."""
 
+import shlex
 from typing import Annotated
 
 import typer
@@ -22,7 +23,8 @@ def simulate(
         made = brjax.simulate(name, out=out, patients=patients, seed=seed)
     if name == "leopold":
         count = made.events["ID"].nunique()
-        advice = f"Try: brjax forecast {out / 'events.csv'} --model abrantes_2020 --clock trial --out {out}"
+        events, folder = (shlex.quote(path.as_posix()) for path in (out / "events.csv", out))
+        advice = f"Try: brjax forecast {events} --model abrantes_2020 --clock trial --out {folder}"
     else:
         count, advice = len(made.trial), f"Its spec for brjax assess is {out / 'spec.toml'}."
     typer.echo(f"Wrote {count:,} simulated patients to {out}. {advice}")

@@ -1,6 +1,8 @@
 """The process and the terminal: the compilation cache, progress, printed tables and the exit status."""
 
+import io
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -28,6 +30,12 @@ def refusing_bad_input() -> Iterator[None]:
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(BAD_INPUT) from None
+
+
+def tolerate_any_character() -> None:
+    """Redirected output on Windows has a code page that lacks most characters, such as ≥."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _configure_jax() -> None:
@@ -66,6 +74,7 @@ def running() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def show(result: "Assessment", out: Path) -> None:
+    from brjax.io.results import leftovers
     from brjax.report import patient_tables, tables, words
 
     spec, contents = result.fit.spec, [tables.effects(result, brief=True), tables.ranks(result)]
@@ -73,7 +82,7 @@ def show(result: "Assessment", out: Path) -> None:
     lines = [words.verdict(result), words.against_reference(result), *words.what_would_change_it(result)]
     lines += [words.diagnostics(result), f"Report: {out / 'report.html'}"]
     print_tables(spec.title, spec.note, contents, "\n".join(lines))
-    finish(result.warnings, converged=result.converged)
+    finish(result.warnings + leftovers(result, out), converged=result.converged)
 
 
 def show_scores(summary: Any, out: Path) -> None:
@@ -112,8 +121,12 @@ def print_tables(title: str, note: str | None, contents: list["TextTable"], conc
     console.print(f"\n{conclusion}", soft_wrap=True)
 
 
-def finish(notes: list[str], *, converged: bool) -> None:
+def print_warnings(notes: list[str]) -> None:
     for note in notes:
         typer.echo(f"Warning: {note}", err=True)
+
+
+def finish(notes: list[str], *, converged: bool) -> None:
+    print_warnings(notes)
     if not converged:
         raise typer.Exit(NOT_CONVERGED)

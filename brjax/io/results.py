@@ -26,7 +26,14 @@ def write(result: Assessment, report: str, folder: Path) -> None:
         files[_PATIENTS] = output.csv(result.patients)
     files |= {"report.html": output.text(report), "summary.json": output.strict_json(result.summary)}
     output.publish(folder, files)
-    if _PATIENTS not in files and (folder / _PATIENTS).is_file():
+    for note in leftovers(result, folder):
+        warnings.warn(DataWarning(note), stacklevel=2)
+
+
+def leftovers(result: Assessment, folder: Path) -> list[str]:
+    """A warning if the folder holds patients' results that could be taken for this result's."""
+    if result.patients is None and (folder / _PATIENTS).is_file():
         with (folder / _PATIENTS).open("rb") as file:
             if file.readline().startswith(b"id,arm,utility,"):
-                warnings.warn(DataWarning(f"{folder / _PATIENTS} is from an earlier run."), stacklevel=2)
+                return [f"{folder / _PATIENTS} is from an earlier run."]
+    return []

@@ -1,10 +1,13 @@
 import json
+import shlex
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from brjax.cli.main import app
 from brjax.examples import DEMOS
 from tests.trials import mixed_trial
 
@@ -85,3 +88,33 @@ def test_init_check_assess_rerank_and_export(brjax, tmp_path):
     assert brjax("rerank", "first/fit.nc", "new.toml", "--out", "second").returncode == 0
     assert brjax("export", "second", "--out", "tables").returncode == 0
     assert list(pd.read_csv(tmp_path / "tables" / "utility.csv")["arm"]) == ["control", "high", "low"]
+
+
+def in_process(*arguments):
+    """As on Windows, where redirected output has an encoding that lacks most characters."""
+    done = CliRunner(charset="cp1252").invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0
+    return done
+
+
+def test_redirected_output_takes_any_name_and_leftovers_are_named(tmp_path):
+    table = pd.DataFrame({"arm": ["placebo", "≥ 5 µg"] * 10, "response": [0, 1, 1, 1] * 5})
+    table.to_csv(tmp_path / "trial.csv", index=False)
+    draft = in_process("init", tmp_path / "trial.csv").stdout_bytes
+    assert "≥ 5 µg" in draft.decode()
+    (tmp_path / "spec.toml").write_bytes(draft)
+    (tmp_path / "patients.csv").write_text("id,arm,utility,utility_difference\n")
+    done = in_process("assess", tmp_path / "spec.toml", "--out", tmp_path)
+    assert "5 µg" in done.stdout
+    assert "patients.csv is from an earlier run" in done.stderr
+    summary = json.loads((tmp_path / "summary.json").read_bytes())
+    (tmp_path / "summary.json").write_text(json.dumps(summary | {"converged": False}))
+    assert "did not converge" in in_process("export", tmp_path, "--out", tmp_path / "tables").stderr
+
+
+def test_a_suggested_command_can_be_pasted(tmp_path):
+    out = tmp_path / "my trial; 2"
+    words = shlex.split(
+        in_process("simulate", "leopold", "--patients", 2, "--out", out).stdout.split("Try:")[1]
+    )
+    assert (words[2], words[-1]) == (str(out / "events.csv"), str(out))
