@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from brjax.errors import InputError
+from brjax.errors import InputError, suggest
 from brjax.report.figures import grid, histograms, legend, palette, percent, plot, short, wrapped
 from brjax.results.assessment import Assessment
 from brjax.results.patients import Profile
@@ -17,6 +17,8 @@ _panel = plot(lambda subject: (3.2, 0.8, 0.5))
 def _by_arm(result: Assessment, table: pd.DataFrame | None, column: str) -> pd.DataFrame:
     if table is None:
         raise InputError("This assessment has no patient-level results; they need a latent trait model.")
+    if column not in table:
+        raise InputError(f"There is no criterion {column!r}. {suggest(column, table)}")
     arms = result.fit.spec.arms
     return pd.DataFrame(table[column].to_numpy().reshape(-1, len(arms)), columns=arms)
 

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from brjax.errors import InputError, suggest
 from brjax.report.figures import OKABE_ITO, label_rows, legend, palette, percent, plot, row_layout, short
 from brjax.report.tables import shape_name
 from brjax.results.assessment import Assessment
@@ -154,8 +155,11 @@ def weight_sensitivity(result: Assessment, ax: Axes) -> None:
 @plot(lambda result: (3.2 + 0.1 * len(result.fit.spec.arms), 0.8, 0.3 + 0.11 * len(result.fit.spec.arms)))
 def survival_check(result: Assessment, ax: Axes, *, criterion: str) -> None:
     """Kaplan-Meier's steps over the model's curve and its 95% band."""
-    spec = result.fit.spec
-    for arm, one in result.summary["model_checks"]["survival"][criterion].items():
+    spec, curves = result.fit.spec, (result.summary["model_checks"] or {}).get("survival", {})
+    if criterion not in curves:
+        hint = suggest(criterion, curves) if curves else "They need patients' times, from the trial's table."
+        raise InputError(f"This assessment has no survival curves of {criterion!r}. {hint}")
+    for arm, one in curves[criterion].items():
         colour = palette(spec.arms)[arm]
         ax.fill_between(one["time"], one["lower"], one["upper"], color=colour, alpha=0.15, linewidth=0)
         ax.plot(one["time"], one["mean"], "--", color=colour, linewidth=1)

@@ -103,6 +103,9 @@ def test_every_plot_draws_on_the_callers_axes(assessed):
         assert getattr(brjax.plots, name)(subject, ax=ax, **options) is ax
         assert ax.get_legend().get_texts()
         ax.figure.draw_without_rendering()  # would fail if the hostile name were taken for mathematics
+    for plot in (brjax.plots.predicted_criterion, brjax.plots.survival_check):
+        with pytest.raises(brjax.InputError, match="Did you mean 'survival'"):
+            plot(latent, ax=ax, criterion="survivl")
     for arm, one in latent.summary["model_checks"]["survival"]["survival"].items():
         assert np.abs(np.subtract(one["mean"], one["kaplan_meier"])).max() < 0.12, arm
     thirds = [one for one in latent.summary["patients"]["subgroups"] if one["covariate"] == "age"]
