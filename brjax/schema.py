@@ -1,6 +1,7 @@
 """What every settings file is built from: sections that refuse unknown keys, names and numbers."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Annotated, Any
 
 from pydantic import (
@@ -25,8 +26,14 @@ def _distinct(items: list[Any]) -> list[Any]:
     return items
 
 
+def _plain(value: Any) -> Any:
+    """A count or a level taken from a DataFrame is a NumPy integer."""
+    return int(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
+
+
 def _label(value: Any) -> Any:
     """Arms and levels are labels, and may be written as numbers."""
+    value = _plain(value)
     return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
 
 
@@ -37,7 +44,7 @@ Labels = Annotated[list[Label], AfterValidator(_distinct)]
 Number = Annotated[float, Field(strict=True)]
 Positive = Annotated[Number, Field(gt=0)]
 NotNegative = Annotated[Number, Field(ge=0)]
-Whole = Annotated[int, Field(strict=True)]
+Whole = Annotated[int, Field(strict=True), BeforeValidator(_plain)]
 
 
 class Section(BaseModel):

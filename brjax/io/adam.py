@@ -46,9 +46,14 @@ class Study:
             raise InputError(
                 "data.path: give the patient table's file under [data], or pass the table itself."
             )
+        if self.given is not None and spec.data.path is None:
+            raise InputError(
+                "data.path: with a dictionary of tables, give the patient table's name under [data]. "
+                "A dictionary of columns must be made a DataFrame first."
+            )
         self.folder = folder or Path()
         self.beside = Path(data).parent if folder is None and isinstance(data, str | os.PathLike) else None
-        self.main: Any = self._locate(str(spec.data.path)) if data is None or self.given else data
+        self.main: Any = self._locate(str(spec.data.path)) if data is None or self.given is not None else data
         self.tables: dict[str, Table] = {}
 
     def path_of(self, name: str) -> Path:

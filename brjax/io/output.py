@@ -19,7 +19,10 @@ Writer = Callable[[Path], object]
 
 def check_destination(folder: Path, names: Iterable[str], inputs: Iterable[Path | None] = ()) -> None:
     """Refuse, before any work is done, what `publish` could not or must not write."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    try:
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    except OSError as error:  # such as a folder that may not be entered
+        raise InputError(f"Cannot write into {folder}: {error.strerror}.") from None
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"Cannot write into {folder}: {existing} is not a writable folder.")
     sources = [path for path in inputs if path and path.exists()]

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 from math import inf
+from numbers import Real
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -157,7 +158,7 @@ class OrdinalCriterion(_Criterion):
     @classmethod
     def _numeric_levels_score_themselves(cls, given: Any) -> Any:
         levels = given.get("levels") if isinstance(given, dict) else None
-        numeric = isinstance(levels, list) and all(isinstance(level, int | float) for level in levels)
+        numeric = isinstance(levels, list) and all(isinstance(level, Real) for level in levels)
         return {"scores": levels, **given} if numeric else given
 
     @model_validator(mode="after")

@@ -18,6 +18,7 @@ from brjax.results.assessment import Assessment
 from brjax.results.fit import LatentFit, PerArmFit
 from brjax.results.observed import model_checks
 from brjax.runtime import Progress, silent
+from brjax.schema import Section
 from brjax.spec import Spec
 from brjax.spec.criteria import PREFERENCE_KEYS
 from brjax.workflows import patients
@@ -94,7 +95,7 @@ def _changed(old: Spec, preferences: SpecSource | None) -> Spec:
         raise InputError(f"{name}: criteria must be a table of criteria.")
     merged = {key: dict(one) for key, one in old.criteria.items()}
     for key, change in criteria.items():
-        if key not in merged or isinstance(change, str | int | float | list):
+        if key not in merged or not isinstance(change, Mapping | Section):
             raise InputError(f"{name}: criteria.{key} is no criterion of the fit. {suggest(key, merged)}")
         change = dict(change)
         dropped = _RANGE_KEYS if _RANGE_KEYS & set(change) else set()

@@ -4,6 +4,7 @@ import pytest
 
 import brjax
 from brjax.io import output
+from tests.summaries import criterion
 from tests.trials import mixed_spec, mixed_trial, prepared
 
 
@@ -99,6 +100,19 @@ def test_bad_specs_are_refused(path, value, message):
     section[key] = value
     with pytest.raises(brjax.InputError, match=message):
         brjax.assess(spec, mixed_trial(60))
+
+
+def test_a_spec_takes_numpy_integers():
+    zero, one, nine = np.array([0, 1, 9])
+    by_arm = {arm: {"counts": [one, nine]} for arm in (zero, one)}
+    criteria = {"x": criterion("ordinal", levels=[zero, one], by_arm=by_arm)}
+    spec = brjax.Spec(arms=[zero, one], seed=nine, criteria=criteria).as_json()
+    assert (spec["arms"], spec["seed"], spec["criteria"]["x"]["scores"]) == (["0", "1"], 9, [0, 1])
+
+
+def test_an_impossible_destination_is_bad_input(tmp_path):
+    with pytest.raises(brjax.InputError, match="Cannot write into"):
+        output.check_destination(tmp_path / ("x" * 300), ["a"])
 
 
 def test_all_faults_are_listed_together():
