@@ -54,14 +54,11 @@ class TreatmentRanker(TransformerMixin, BaseEstimator):
         given = dict(given)
         model = dict(given.get("model", {})) | {"kind": "latent_trait"}
         named = list(model.get("covariates") or ())
-        # An array's columns are the spec's covariates in order, if it has as many.
-        unnamed = not hasattr(self, "feature_names_in_") and len(named) == x.shape[1]
-        self._columns = (
-            named
-            if unnamed
-            else list(getattr(self, "feature_names_in_", (f"x{k}" for k in range(x.shape[1]))))
-        )
-        if not hasattr(self, "feature_names_in_") and not unnamed and named:
+        if hasattr(self, "feature_names_in_"):
+            self._columns = list(self.feature_names_in_)
+        elif not named or len(named) == x.shape[1]:  # an array's columns are the spec's covariates in order
+            self._columns = named or [f"x{k}" for k in range(x.shape[1])]
+        else:
             raise InputError(f"X has {x.shape[1]} unnamed columns, and the spec has the covariates {named}.")
         model["covariates"] = named or self._columns
         spec = validate(given | {"model": model, "report": {}}, Spec, name)

@@ -13,8 +13,8 @@ from brjax.examples import DEMOS
 
 app = typer.Typer(
     help=(
-        "Bayesian drug benefit-risk assessment. Exit status: 0 done, 2 bad input, 3 the sampler did not "
-        "converge."
+        "Bayesian drug benefit-risk assessment. "
+        "Exit status: 0 done, 2 bad input, 3 the sampler did not converge."
     ),
     no_args_is_help=True,
     add_completion=False,

@@ -122,7 +122,7 @@ class Study:
     def _reduce(self, name: str, one: Derived | Criterion, notes: list[Warning]) -> Reduced:
         whose = f"data.columns.{name}" if isinstance(one, Derived) else f"criteria.{name}"
         table, key = self._table(str(one.table)), self.spec.data.id
-        names = {key: column for key, column in one.columns.items() if key != "exposure"}
+        names = {part: column for part, column in one.columns.items() if part != "exposure"}
         table.require([key, *names.values(), *filters.columns(one.where)])
         hints: list[Warning] = []
         table = table.where(filters.passing(table, one.where, whose, hints))
@@ -182,7 +182,8 @@ def _worst(
     unknown = values.isna().groupby(level=0).any()
     absent: Any = np.nan
     if isinstance(criterion, OrdinalCriterion):
-        bottom, top = (0, len(criterion.levels) - 1)[:: 1 if lowest else -1]
+        last = len(criterion.levels) - 1
+        bottom, top = (0, last) if lowest else (last, 0)
         unknown &= worst != bottom
         if criterion.absent is None and (values == top).any():
             raise InputError(

@@ -110,9 +110,8 @@ def as_spec(workspace: Workspace, name: str) -> dict[str, Any]:
     for row in workspace.performance_table:
         if row.criterion not in names or row.alternative not in (None, *arms):
             raise InputError(
-                f"{name}: performanceTable has a row for {row.criterion!r} and {row.alternative!r}, "
-                "which are "
-                "not among its criteria and alternatives."
+                f"{name}: performanceTable has a row for {row.criterion!r} and {row.alternative!r}, which "
+                "are not among its criteria and alternatives."
             )
     for key, criterion in workspace.criteria.items():
         rows = [row for row in workspace.performance_table if row.criterion == key and row.chosen]

@@ -59,8 +59,8 @@ def read_trial(table: Table, spec: Spec, notes: list[Warning]) -> tuple[Model, C
     model = Model(spec, coding, fitted, sizes)
     if (size := len(fitted) * model.structure.terms) > MAX_COEFFICIENTS:
         table.faults.append(
-            f"The model has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}. Use fewer "
-            "covariates or levels."
+            f"The model has {size:,} coefficients; the limit is {MAX_COEFFICIENTS:,}. "
+            "Use fewer covariates or levels."
         )
     if blank := int((~np.any([one.observed for one in measured.values()], axis=0)).sum()):
         notes.append(
@@ -86,7 +86,8 @@ def _cohort(
     arm: np.ndarray | None,
     measured: dict[str, Measured],
 ) -> Cohort:
-    x, wishes = covariates.encode(table, model.covariates, notes), preferences.read(table, model, notes)
+    x = covariates.encode(table, model.covariates, notes)
+    wishes = preferences.read(table, model, notes)
     table.check()
     if arm is None:
         return Cohort(ids, x, wishes)

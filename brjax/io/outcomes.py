@@ -38,10 +38,11 @@ def read_for_arms(
     table: Table, spec: Spec, notes: list[Warning]
 ) -> tuple[Int[np.ndarray, " patient"], dict[str, Measured]]:
     """As `read_all`, checked for the per-arm model, which needs no ids but heeds them."""
-    with_ids = spec.data.id != "id" or "id" in table
-    table.require(spec.columns(with_outcomes=True)[not with_ids :])
+    key, *columns = spec.columns(with_outcomes=True)
+    with_ids = key != "id" or key in table
+    table.require([key, *columns] if with_ids else columns)
     if with_ids:
-        table.ids(spec.data.id)
+        table.ids(key)
     arm, measured = read_all(table, spec, notes)
     table.check()
     check_arms(table, spec, arm, measured)

@@ -58,9 +58,8 @@ class Parts:
         arrays: dict[str, Any] = {
             "rows": np.frombuffer(sink.getvalue(), np.uint8),
             "labels": json.dumps(totals.labels),
+            **totals.sums,
         }
-
-        arrays |= totals.sums
 
         def write(path: Path) -> None:
             with path.open("wb") as file:

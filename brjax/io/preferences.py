@@ -53,7 +53,8 @@ def read(table: Table, model: Model, notes: list[Warning]) -> Preferences:
         given, total = _weights(table, columns)
         stated = total > 0
         np.divide(given, total, out=given, where=stated)
-        given[:, ~stated], mean = mean.T, given.T
+        given[:, ~stated] = mean.T
+        mean = given.T
         confidence[stated] = spec.weights.confidence or np.inf
         if not stated.all():
             lack = " patients have no weights of their own and get the spec's."

@@ -110,8 +110,9 @@ def label_rows(ax: Axes, labels: list[str], *, striped: bool = False) -> None:
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.tick_params("y", length=0)
     ax.spines["left"].set_visible(False)
-    for y in range(0, len(labels) * striped, 2):
-        ax.axhspan(y - 0.5, y + 0.5, color="#f3f4f6", linewidth=0, zorder=0)
+    if striped:
+        for y in range(0, len(labels), 2):
+            ax.axhspan(y - 0.5, y + 0.5, color="#f3f4f6", linewidth=0, zorder=0)
 
 
 def legend(ax: Axes, colours: dict[str, Any]) -> None:
@@ -136,13 +137,7 @@ def grid(arms: list[str], rows: int, columns: int, height: float) -> tuple[Figur
     }
     axes = figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins)
     handles = [Patch(color=colour) for colour in palette(arms).values()]
-    figure.legend(
-        handles,
-        list(map(short, arms)),
-        loc="upper center",
-        ncols=across,
-        frameon=False,
-    )
+    figure.legend(handles, list(map(short, arms)), loc="upper center", ncols=across, frameon=False)
     return figure, list(axes.flat)
 
 

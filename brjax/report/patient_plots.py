@@ -119,7 +119,8 @@ def patient_chances(result: Assessment, ax: Axes) -> None:
     """Figure 3: how the patients' chances of each arm being best are distributed."""
     arms = result.fit.spec.arms
     # With two arms, one distribution is the other's mirror image.
-    histograms(ax, _by_arm(result, result.patients, "rank_1")[arms[len(arms) == 2 :]], palette(arms), (0, 1))
+    shown = arms[1:] if len(arms) == 2 else arms
+    histograms(ax, _by_arm(result, result.patients, "rank_1")[shown], palette(arms), (0, 1))
     ax.set(xlabel="Chance of being best", ylabel="Share of patients", xlim=(0, 1))
     ax.xaxis.set_major_formatter(percent)
     legend(ax, palette(arms))

@@ -61,8 +61,8 @@ def winners(result: Assessment) -> TextTable:
             ]
             rows.append([name, *(f"{mean} ({sd})" for mean, sd in cells)])
     note = (
-        "Mean (SD) or share, by the arm most likely to be best. This describes the ranking; it is no "
-        "test of a subgroup effect."
+        "Mean (SD) or share, by the arm most likely to be best. "
+        "This describes the ranking; it is no test of a subgroup effect."
     )
     return TextTable("Who the patients are", ["Covariate", *groups], rows, note)
 
@@ -127,7 +127,7 @@ def scored(summary: pd.DataFrame, most: int = 40) -> TextTable:
         ]
         for (column, level), own in islice(groups, most)
     ]
-    note = "With its Monte Carlo error." + f" The first {most} of {len(groups):,} groups." * (
-        len(groups) > most
-    )
+    note = "With its Monte Carlo error."
+    if len(groups) > most:
+        note += f" The first {most} of {len(groups):,} groups."
     return TextTable("Mean chance of being best", ["Group", "Patients", *summary["arm"].unique()], rows, note)

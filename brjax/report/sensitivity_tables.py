@@ -35,10 +35,9 @@ def tipping_points(result: Assessment) -> TextTable:
         f"draw {change['winner']} level" if change else "do not exist, since no arm is better on anything"
     )
     note = (
-        f"Where {content['winner']} stops being best at the mean partial values, and which arm takes "
-        "over. One "
-        "weight moves while the others keep their proportions. The nearest weights move together and "
-        f"{nearest}. "
+        f"Where {content['winner']} stops being best at the mean partial values, and which arm takes over. "
+        "One weight moves while the others keep their proportions. "
+        f"The nearest weights move together and {nearest}. "
         f"The effect is that of {content['winner']}, within the range. A dash means that nothing tips it."
     )
     return TextTable("Tipping points", header, rows, note)
@@ -48,12 +47,8 @@ def scenarios_of(result: Assessment) -> Iterator[tuple[str, dict[str, Any]]]:
     content = result.summary["sensitivity"]
     yield "Equal weights", content["equal_weights"]
     for confidence, one in content["confidence"].items():
-        yield (
-            "Weights fixed at their means"
-            if confidence == "fixed"
-            else f"Confidence {confidence} in the weights",
-            one,
-        )
+        fixed = confidence == "fixed"
+        yield "Weights fixed at their means" if fixed else f"Confidence {confidence} in the weights", one
     if missing := content["missing"]:
         yield "Missing outcomes at their best", missing["best"]
         yield "Missing outcomes at their worst", missing["worst"]
@@ -84,10 +79,11 @@ def scenarios(result: Assessment) -> TextTable:
         if not name.startswith("Range of") or moved(one) >= least
     ]
     note = (
-        f"The chance of being best, from {runs(result.summary['draws'])[1]:,} draws. * Another arm "
-        "leads. A "
-        "range is stretched from its end nearer to zero, at the same weights."
-    ) + " Only the ranges that matter most are shown." * (len(rows) <= len(every))
+        f"The chance of being best, from {runs(result.summary['draws'])[1]:,} draws. * Another arm leads. "
+        "A range is stretched from its end nearer to zero, at the same weights."
+    )
+    if len(rows) <= len(every):
+        note += " Only the ranges that matter most are shown."
     return TextTable("Under other assumptions", ["Assumption", *result.fit.spec.arms], rows, note)
 
 

@@ -73,10 +73,13 @@ def differences(result: Assessment) -> TextTable:
                 *(x + (_needed(needed[name][arm]) if name in needed else "") for x, arm in cells),
             ]
         )
-    note = "Means with 95% intervals." + bool(needed) * (
-        " Percentages are absolute differences. NNT and NNH are the numbers to treat for one more patient to "
-        "benefit or be harmed; where the difference may be zero, the interval runs through infinity."
-    )
+    note = "Means with 95% intervals."
+    if needed:
+        note += (
+            " Percentages are absolute differences. NNT and NNH are the numbers to treat for one more "
+            "patient to benefit or be harmed; where the difference may be zero, the interval runs through "
+            "infinity."
+        )
     return TextTable(f"Differences from {spec.arms[0]}", ["Criterion", *spec.arms[1:]], rows, note)
 
 
@@ -196,8 +199,8 @@ def model_checks(result: Assessment) -> TextTable:
             )
         rows.append([labelled(spec, name), *cells])
     note = (
-        "Each arm's plain mean, rate or Kaplan-Meier summary, above the model's. * They are over 2.5 SDs "
-        "apart."
+        "Each arm's plain mean, rate or Kaplan-Meier summary, above the model's. "
+        "* They are over 2.5 SDs apart."
     )
     if isinstance(result.fit, LatentFit):
         note += (

@@ -14,7 +14,7 @@ _MODELS = {
     "continuous": "Student's t",
     "ordinal": "Dirichlet-multinomial",
     "count": "gamma-Poisson",
-    "time_to_event": "exponential",
+    "time_to_event": "constant-hazard",
 }
 
 
@@ -73,8 +73,7 @@ def what_would_change_it(result: Assessment) -> list[str]:
         one = content["one_weight"][name]
         sentences.append(
             f"{one[side]['winner']!r} would overtake {winner!r} on average if the weight of "
-            f"{labels[name]} went "
-            f"from {one['weight']:.0%} to {side} {one[side]['weight']:.0%}."
+            f"{labels[name]} went from {one['weight']:.0%} to {side} {one[side]['weight']:.0%}."
         )
     else:
         sentences.append(
@@ -90,9 +89,8 @@ def what_would_change_it(result: Assessment) -> list[str]:
     for name, worth in sensitivity_tables.worth_learning(result)[:1]:
         if worth["chance_of_change"] >= 0.005:
             sentences.append(
-                f"Most worth learning next: {name}. Exact knowledge would change the choice with a "
-                "chance of "
-                f"{worth['chance_of_change']:.0%}."
+                f"Most worth learning next: {name}. "
+                f"Exact knowledge would change the choice with a chance of {worth['chance_of_change']:.0%}."
             )
     return sentences
 
@@ -104,8 +102,8 @@ def diagnostics(result: Assessment) -> str:
     if "pareto_k" in content:
         return (
             f"A Laplace APPROXIMATION that {'passed' if result.converged else 'FAILED'} its check by "
-            "importance "
-            f"sampling: Pareto k {content['pareto_k']:.2f}, effective sample size {sampler.min_ess:,.0f}."
+            f"importance sampling: Pareto k {content['pareto_k']:.2f}, "
+            f"effective sample size {sampler.min_ess:,.0f}."
         )
     return (
         f"{'Converged' if result.converged else 'NOT CONVERGED'}: {content['chains']} chains of "
@@ -125,38 +123,32 @@ def _source(spec: Spec, name: str) -> str:
         return "posterior draws from another model"
     if criterion.columns or forms <= {"events", "mean", "counts"}:
         rows = "patients' rows" if criterion.columns else "summaries"
-        return f"a {_MODELS[criterion.type]} model of {rows}" + ", with stated priors" * bool(
-            criterion.priors
-        )
+        priors = ", with stated priors" if criterion.priors else ""
+        return f"a {_MODELS[criterion.type]} model of {rows}{priors}"
     return "distributions or estimates as stated"
 
 
 def method(result: Assessment) -> str:
     spec, model = result.fit.spec, result.fit.spec.model
     if model.kind == "latent_trait":
+        laplace = model.sampler == "laplace"
+        fitted = "approximated at its mode, by Laplace's method" if laplace else "fitted by NUTS"
         text = (
-            "A latent trait model with one trait for benefits and one for risks (loadings = "
-            f'"{model.loadings}", '
-            f'priors = "{model.priors}") was '
+            "A latent trait model with one trait for benefits and one for risks "
+            f'(loadings = "{model.loadings}", priors = "{model.priors}") was {fitted}'
         )
-        text += (
-            "approximated at its mode, by Laplace's method"
-            if model.sampler == "laplace"
-            else "fitted by NUTS"
-        )
-        text += f", adjusted for {', '.join(model.covariates)}" * bool(model.covariates)
-        text += f", with effects modified by {', '.join(model.effect_modifiers)}" * bool(
-            model.effect_modifiers
-        )
+        if model.covariates:
+            text += f", adjusted for {', '.join(model.covariates)}"
+        if model.effect_modifiers:
+            text += f", with effects modified by {', '.join(model.effect_modifiers)}"
     else:
         sources: dict[str, list[str]] = {}
         for name, label in spec.labels.items():
             sources.setdefault(_source(spec, name), []).append(label)
         text = "The evidence was " + "; ".join(f"for {', '.join(x)}, {how}" for how, x in sources.items())
+    missing = " Missing outcomes were taken to be missing at random." if result.fit.missing.any() else ""
     return (
         f"{text}. Arms were ranked by {AGGREGATIONS[spec.aggregation].description} in "
-        f"{result.summary['draws']:,} "
-        f"draws, over the uncertainty in both effects and weights. {tables.weights_in_words(result)}"
-        + " Missing outcomes were taken to be missing at random."
-        * bool(result.fit.missing.any())
+        f"{result.summary['draws']:,} draws, over the uncertainty in both effects and weights. "
+        f"{tables.weights_in_words(result)}{missing}"
     )

@@ -109,19 +109,22 @@ def _digest(*things: Any) -> str:
     return digest.hexdigest()[:32]
 
 
+def _digest_of_fit(fit: LatentFit) -> str:
+    # A function from Python has no digest, but its values have.
+    shapes = fit.spec.value_functions(fit.criteria, fit.ranges).shapes
+    curves = [shape(np.linspace(0, 1, 1001)) for shape in shapes]
+    model = (fit.parameters, fit.model.structure, fit.ranges, fit.grid)
+    return _digest(brjax.__version__, fit.spec.as_json(), curves, *model)
+
+
 class _Run:
     """The parts of one table, in order. With no `parts` on disk, results stay in memory."""
 
     def __init__(
         self, fit: LatentFit, table: NewPatients, parts: Parts | None, progress: Progress, *, keep_rows: bool
     ) -> None:
-        self.fit, self.table, self.parts, self.progress, self.keep_rows = (
-            fit,
-            table,
-            parts,
-            progress,
-            keep_rows,
-        )
+        self.fit, self.table, self.parts = fit, table, parts
+        self.progress, self.keep_rows = progress, keep_rows
         self.keys: list[str] = []
         self.sizes: dict[str, int] = {}
         self.ids, self.done = IdLedger(parts.folder if parts else None), 0
@@ -132,19 +135,7 @@ class _Run:
         self.progress(stage, done, max(self.table.expected_rows, self.ids.count))
 
     def unfinished(self) -> Iterator[tuple[str, Cohort, Groups, Progress]]:
-        fit, spec = self.fit, self.fit.spec
-        # A function from Python has no digest, but its values have.
-        shapes = self.parts and spec.value_functions(fit.criteria, fit.ranges).shapes
-        curves = [shape(np.linspace(0, 1, 1001)) for shape in shapes or ()]
-        identity = self.parts and _digest(
-            brjax.__version__,
-            spec.as_json(),
-            curves,
-            fit.parameters,
-            fit.model.structure,
-            fit.ranges,
-            fit.grid,
-        )
+        identity = _digest_of_fit(self.fit) if self.parts else None
         for cohort, groups in self.table.parts(PART_ROWS):
             start, hashes = self.ids.count, self.ids.add(cohort.ids)
             own = (
@@ -171,7 +162,8 @@ class _Run:
         if self.parts:
             self.parts.put(key, rows, totals)
         else:
-            self.held += [rows] * self.keep_rows
+            if self.keep_rows:
+                self.held.append(rows)
             self.held_totals = [Totals.joined([*self.held_totals, totals])]
         self.done += self.sizes[key]
         self._report(_STAGE, self.done)

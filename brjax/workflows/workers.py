@@ -1,5 +1,6 @@
 """Who ranks the parts of a table: this process, or the workers of a Dask scheduler."""
 
+import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -30,19 +31,19 @@ class Workers(NamedTuple):
         """In order. If the parts end in bad input, those before it are still finished first."""
         pending: deque[tuple[K, Any]] = deque()
 
-        def finish(left: Callable[[], int]) -> Iterator[tuple[K, Scores]]:
-            while len(pending) > left():
+        def finish(*, leaving: int) -> Iterator[tuple[K, Scores]]:
+            while len(pending) > leaving:
                 key, future = pending.popleft()
                 yield key, future.result()
 
         try:
-            for key, *work in parts:
-                pending.append((key, self.submit(*work)))  # type: ignore[arg-type]
-                yield from finish(self.capacity)
+            for key, cohort, groups, progress in parts:
+                pending.append((key, self.submit(cohort, groups, progress)))
+                yield from finish(leaving=self.capacity())
         except InputError:
-            yield from finish(int)
+            yield from finish(leaving=0)
             raise
-        yield from finish(int)
+        yield from finish(leaving=0)
 
 
 @contextmanager
@@ -66,8 +67,6 @@ def here(fit: LatentFit) -> Iterator[Workers]:
 
 
 def _receive(version: str, pickled: bytes) -> LatentFit:
-    import pickle
-
     if version != brjax.__version__:
         raise InputError(
             f"A worker has brjax {brjax.__version__}, and this machine {version}. Install the same."
