@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from brjax.errors import InputError
+from brjax.errors import InputError, suggest
 from brjax.report.figures import grid, histograms, legend, palette, percent, plot, short, wrapped
 from brjax.results.assessment import Assessment
 from brjax.results.patients import Profile
@@ -17,6 +17,8 @@ _panel = plot(lambda subject: (3.2, 0.8, 0.5))
 def _by_arm(result: Assessment, table: pd.DataFrame | None, column: str) -> pd.DataFrame:
     if table is None:
         raise InputError("This assessment has no patient-level results; they need a latent trait model.")
+    if column not in table:
+        raise InputError(f"There is no criterion {column!r}. {suggest(column, table)}")
     arms = result.fit.spec.arms
     return pd.DataFrame(table[column].to_numpy().reshape(-1, len(arms)), columns=arms)
 
@@ -117,7 +119,8 @@ def patient_chances(result: Assessment, ax: Axes) -> None:
     """Figure 3: how the patients' chances of each arm being best are distributed."""
     arms = result.fit.spec.arms
     # With two arms, one distribution is the other's mirror image.
-    histograms(ax, _by_arm(result, result.patients, "rank_1")[arms[len(arms) == 2 :]], palette(arms), (0, 1))
+    shown = arms[1:] if len(arms) == 2 else arms
+    histograms(ax, _by_arm(result, result.patients, "rank_1")[shown], palette(arms), (0, 1))
     ax.set(xlabel="Chance of being best", ylabel="Share of patients", xlim=(0, 1))
     ax.xaxis.set_major_formatter(percent)
     legend(ax, palette(arms))
