@@ -146,7 +146,7 @@ def default_survival_coverage(replicates: int, rng: np.random.Generator, patient
             {"arm": arms * patients, "time": np.minimum(time, censoring), "event": time < censoring}
         )
         cells = read_inputs(spec, Study(spec, table, None), None, Path()).cells
-        effects = fit_per_arm(spec, cells, {}, {}, [], silent)[0].effects[0]
+        effects = fit_per_arm(spec, cells, {}, None, {}, [], silent)[0].effects[0]
         lower, upper = np.quantile(effects, [0.025, 0.975], axis=0)
         covered.append((lower < list(truth.values())) & (upper > list(truth.values())))
     return dict(zip(truth, np.concatenate(covered).mean(0).round(3).tolist(), strict=True))

@@ -34,36 +34,7 @@ def of_trial(
             notes.append(_overlap(*sorted([(a, first), (b, second)], key=lambda one: one[1].sum())))
         elif "time" not in measured[a].columns | measured[b].columns:
             notes.append(_correlation(a, b, values[a], values[b]))
-    if spec.model.kind == "per_arm":
-        notes.append(_dependence(spec, arm[::step], values))
     return [DataWarning(note) for note in notes if note]
-
-
-def _dependence(spec: Spec, arm: np.ndarray, values: dict[str, np.ndarray]) -> str:
-    """How much more an equally weighted sum of the outcomes varies than the per-arm model takes it to."""
-    scores = []
-    for name, x in values.items():
-        criterion, seen = spec.criteria[name], ~np.isnan(x)
-        means = np.bincount(arm[seen], x[seen], len(spec.arms)) / np.bincount(
-            arm[seen], None, len(spec.arms)
-        ).clip(1)
-        residual = np.where(seen, x - means[arm], 0)
-        falls = criterion.type == "time_to_event" or (
-            isinstance(criterion, OrdinalCriterion) and criterion.scores[0] > criterion.scores[-1]
-        )
-        scores += (
-            [residual / residual.std() * (1 if criterion.higher_is_better != falls else -1)]
-            if residual.any()
-            else []
-        )
-    if len(scores) < 2 or (ratio := np.sum(scores, 0).var() / len(scores)) < 1.3 + 3 / np.sqrt(len(arm)):
-        return ""
-    return (
-        "Patients who do well on one outcome do well on others, and the per-arm model takes criteria "
-        "as independent. "
-        f"Its intervals of utility may be about {np.sqrt(ratio):.1f} times too narrow: use kind = "
-        '"latent_trait".'
-    )
 
 
 def _exposure(table: Table, spec: Spec, arm: np.ndarray, column: str) -> str:
@@ -77,8 +48,7 @@ def _exposure(table: Table, spec: Spec, arm: np.ndarray, column: str) -> str:
     return (
         f"Exposure is unequal: {column!r} averages {means.max():.3g} in {spec.arms[means.argmax()]!r} and "
         f"{means.min():.3g} in {spec.arms[means.argmin()]!r}. Shorter exposure leaves less time for "
-        "any event, "
-        "and those who stop early may differ."
+        "any event, and those who stop early may differ."
     )
 
 

@@ -76,8 +76,11 @@ def _gaussian(entry: ArmEvidence, prior: Prior) -> Gaussian:
     )
 
 
-def from_rows(criterion: Criterion, columns: Columns, missing: int, prior: Prior) -> Cell:
-    """One arm's observed outcomes give what their published summary would."""
+def from_rows(criterion: Criterion, columns: Columns, missing: int, prior: Prior, dispersion: float) -> Cell:
+    """One arm's observed outcomes give what their published summary would.
+
+    Counts with `dispersion` times Poisson's variance are worth that many times fewer events.
+    """
     if isinstance(criterion, TimeToEventCriterion):
         return _survival(criterion, columns["time"], columns["event"] > 0, missing, prior)
     y = columns["column"]
@@ -87,7 +90,8 @@ def from_rows(criterion: Criterion, columns: Columns, missing: int, prior: Prior
     elif criterion.type == "continuous":
         summary = {"mean": np.sort(y).mean(), "sd": np.sort(y).std(ddof=1)}
     elif criterion.type == "count":
-        summary["exposure"] = np.sort(columns["exposure"]).sum() if "exposure" in columns else len(y)
+        exposure = np.sort(columns["exposure"]).sum() if "exposure" in columns else len(y)
+        summary = {"events": y.sum() / dispersion, "exposure": exposure / dispersion}
     return from_summary(
         criterion, ArmEvidence.model_construct(None, n=len(y), missing=missing, **summary), prior
     )
@@ -108,7 +112,7 @@ def _survival(
     return Cell(Rates(*totals(edges, time, event), shapes, rates, 1.0 * dependent), len(time), missing, edges)
 
 
-def cautions(name: str, criterion: Criterion, cells: list[Cell], rows: list[Columns]) -> list[Warning]:
+def cautions(name: str, criterion: Criterion, cells: list[Cell]) -> list[Warning]:
     """Where the per-arm model's assumptions are likely to matter."""
     notes = []
     if any(isinstance(one.evidence, Gaussian) and one.evidence.n[0] < 4 for one in cells):
@@ -123,24 +127,4 @@ def cautions(name: str, criterion: Criterion, cells: list[Cell], rows: list[Colu
             f"{name!r} assumes a constant hazard, perhaps beyond the follow-up. Give follow_up with each "
             "arm's events and exposure to have a median checked against it."
         )
-    if criterion.type == "count" and rows and (dispersion := _dispersion(rows)) > _MOST_DISPERSION:
-        notes.append(
-            f"The counts of {name!r} vary {dispersion:.1f} times as much as Poisson's, so its intervals are "
-            f"about {dispersion**0.5:.1f} times too narrow. The latent trait model allows for that."
-        )
     return [ModelWarning(note) for note in notes]
-
-
-def _dispersion(rows: list[Columns]) -> float:
-    """Pearson's statistic over its degrees of freedom, where it is clearly above 1."""
-    statistic, freedom = 0.0, 0
-    for columns in rows:
-        count = columns["column"]
-        if count.any():
-            exposure = columns.get("exposure", np.ones_like(count))
-            expected = exposure * count.sum() / exposure.sum()
-            statistic, freedom = (
-                statistic + ((count - expected) ** 2 / expected).sum(),
-                freedom + len(count) - 1,
-            )
-    return statistic / freedom if freedom and statistic > freedom + 3 * np.sqrt(2 * freedom) else 1.0

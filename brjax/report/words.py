@@ -146,7 +146,10 @@ def method(result: Assessment) -> str:
         for name, label in spec.labels.items():
             sources.setdefault(_source(spec, name), []).append(label)
         text = "The evidence was " + "; ".join(f"for {', '.join(x)}, {how}" for how, x in sources.items())
-    missing = " Missing outcomes were taken to be missing at random." if result.fit.missing.any() else ""
+    chance_of_gaps = "at random" if model.kind == "latent_trait" else "completely at random within an arm"
+    missing = (
+        f" Missing outcomes were taken to be missing {chance_of_gaps}." if result.fit.missing.any() else ""
+    )
     return (
         f"{text}. Arms were ranked by {AGGREGATIONS[spec.aggregation].description} in "
         f"{result.summary['draws']:,} draws, over the uncertainty in both effects and weights. "

@@ -65,9 +65,8 @@ def decision(fit: Fit, content: dict[str, Any], choice: Choice) -> list[Warning]
     if far:
         notes.append(
             ModelWarning(
-                f"Over 25% of draws of {listing(far)} lie outside the range, so the weights are "
-                "applied well beyond "
-                "what they were stated for. Check the range and its units."
+                f"Over 25% of draws of {listing(far)} lie outside the range, so the weights are applied "
+                "well beyond what they were stated for. Check the range and its units."
             )
         )
     return (
@@ -100,9 +99,8 @@ def _too_close(fit: Fit, choice: Choice) -> list[Warning]:
         return []
     return [
         ModelWarning(
-            f"{fit.spec.arms[first]!r} and {fit.spec.arms[second]!r} are within Monte Carlo error of "
-            "each other as "
-            "the arm most likely to be best. Treat them as level, or raise draws and model.samples."
+            f"{fit.spec.arms[first]!r} and {fit.spec.arms[second]!r} are within Monte Carlo error of each "
+            "other as the arm most likely to be best. Treat them as level, or raise draws and model.samples."
         )
     ]
 

@@ -67,9 +67,8 @@ class Fit(ABC):
     def for_patients(self) -> "LatentFit":
         if not isinstance(self, LatentFit):
             raise InputError(
-                "This fit is of the per_arm model, which treats all patients alike. Assess with kind "
-                '= "latent_trait" '
-                "to rank the arms for each patient."
+                "This fit is of the per_arm model, which treats all patients alike. "
+                'Assess with kind = "latent_trait" to rank the arms for each patient.'
             )
         return self
 

@@ -45,6 +45,7 @@ class Model(Section):
     loadings: Literal["by_role", "full"] = "by_role"
     anchors: Annotated[Names, Field(min_length=2, max_length=2)] | None = None
     priors: Literal["default", "vague"] = "default"
+    independent: bool | None = None
     sampler: Literal["exact", "nuts", "laplace"] | None = None
     chains: Whole = Field(2, ge=2, le=64)
     warmup: Whole = Field(150, ge=20, le=100_000)
@@ -62,6 +63,8 @@ class Model(Section):
         unused = [key for key in _LATENT_KEYS if getattr(self, key) != Model.model_fields[key].default]
         if self.kind == "per_arm" and unused:
             raise ValueError(f'{listing(unused)} would be ignored. It needs kind = "latent_trait".')
+        if self.kind != "per_arm" and self.independent:
+            raise ValueError('independent would be ignored. It needs kind = "per_arm".')
         if self.sampler == ("laplace" if self.kind == "per_arm" else "exact"):
             raise ValueError(
                 f'The {self.kind} model has no {self.sampler} sampler. Remove the key "sampler".'

@@ -55,9 +55,9 @@ def assess(
         fit, sample = fit_trial(model, read.trial, digests, notes, progress)
         cohorts, curve = replace(read, sample=sample), survival_curve(fit, read.trial)
     else:
-        cohorts, (fit, curve) = (
-            None,
-            fit_per_arm(spec, inputs.cells, inputs.variables, digests, notes, progress),
+        cohorts = None
+        fit, curve = fit_per_arm(
+            spec, inputs.cells, inputs.variables, inputs.correlated, digests, notes, progress
         )
     observed = model_checks(spec, inputs.arm, inputs.measured, curve) if inputs.measured else None
     return conclude(fit, cohorts, observed, notes, out, progress)

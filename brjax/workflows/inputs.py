@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from brjax.errors import InputError
-from brjax.io import outcomes
+from brjax.io import dependence, outcomes
 from brjax.io.adam import Study
 from brjax.io.draws import UserDraws
 from brjax.io.evidence import Cell
@@ -29,6 +29,7 @@ class Inputs:
     measured: dict[str, Measured] = field(default_factory=dict)
     latent: tuple[Model, patients.Cohorts] | None = None
     cells: dict[str, list[Cell]] = field(default_factory=dict)
+    correlated: dependence.Correlated | None = None
     variables: dict[str, np.ndarray] = field(default_factory=dict)
 
     def counts(self) -> tuple[list[str], np.ndarray, np.ndarray]:
@@ -63,6 +64,7 @@ def read_inputs(spec: Spec, study: Study | None, posterior: Any, folder: Path) -
     if inputs.table:
         inputs.arm, inputs.measured = outcomes.read_for_arms(table, spec, inputs.notes)
     inputs.cells = per_arm.read_cells(spec, inputs.arm, inputs.measured, inputs.notes)
+    inputs.correlated = dependence.correlations(spec, inputs.arm, inputs.measured, inputs.notes)
     user = None if posterior is None else UserDraws(posterior, spec)
     inputs.variables = per_arm.read_variables(spec, inputs.cells, user, inputs.notes)
     if user:

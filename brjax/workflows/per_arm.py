@@ -8,17 +8,19 @@ from jaxtyping import Float
 from brjax.decision.pairing import evenly
 from brjax.errors import ConvergenceWarning, InputError
 from brjax.inference.diagnostics import diagnose
-from brjax.io import evidence
+from brjax.io import dependence, evidence
+from brjax.io.dependence import Correlated
 from brjax.io.draws import UserDraws
 from brjax.io.evidence import Cell
 from brjax.outcomes.survival import cumulative_hazard
 from brjax.per_arm import sampling, survival
+from brjax.per_arm.dependence import couple
 from brjax.per_arm.stated import LINKS, relative_to
 from brjax.results import ranges
 from brjax.results.fit import PerArmFit
 from brjax.results.observed import Curve, Measured
 from brjax.results.provenance import provenance
-from brjax.runtime import Progress
+from brjax.runtime import Progress, in_threads
 from brjax.spec import Spec
 from brjax.spec.criteria import Criterion, TimeToEventCriterion
 from brjax.spec.evidence import Prior
@@ -35,9 +37,10 @@ def read_cells(
         priors = [(criterion.prior_by_arm or {}).get(one, criterion.prior) or Prior() for one in spec.arms]
         rows = [measured[name].of(arm == k) for k in range(len(spec.arms))] if name in measured else []
         if rows:
+            dispersions = dependence.dispersions(spec, name, rows, notes)
             cells[name] = [
-                evidence.from_rows(criterion, own.columns, int((~own.observed).sum()), prior)
-                for own, prior in zip(rows, priors, strict=True)
+                evidence.from_rows(criterion, own.columns, int((~own.observed).sum()), prior, dispersion)
+                for own, prior, dispersion in zip(rows, priors, dispersions, strict=True)
             ]
         elif relative := criterion.relative:
             entry, prior = relative.baseline or relative.baseline_on_link, criterion.prior or Prior()
@@ -48,7 +51,7 @@ def read_cells(
             cells[name] = [
                 evidence.from_summary(criterion, *one) for one in zip(entries, priors, strict=False)
             ]
-        notes += evidence.cautions(name, criterion, cells[name], [own.columns for own in rows])
+        notes += evidence.cautions(name, criterion, cells[name])
     return cells
 
 
@@ -82,6 +85,7 @@ def fit_per_arm(
     spec: Spec,
     cells: dict[str, list[Cell]],
     variables: dict[str, np.ndarray],
+    correlated: Correlated | None,
     inputs: dict[str, str],
     notes: list[Warning],
     progress: Progress,
@@ -127,6 +131,8 @@ def fit_per_arm(
             raise InputError(
                 f"Criterion {name!r} has infinite or undefined draws. Check its evidence and link."
             )
+    if correlated:
+        _correlate(spec, effects, correlated)
     fit = PerArmFit(
         settings=spec,
         effects=effects.T[None],
@@ -154,6 +160,18 @@ def with_ranges(fit: PerArmFit, notes: list[Warning]) -> PerArmFit:
             notes += ranges.check_reached(spec, name, x, longest, f"draws of arm {arm!r}")
     ends = [ranges.of(spec, name, x) for name, x in zip(spec.criteria, effects, strict=True)]
     return replace(fit, ranges=np.array(ends).T)
+
+
+def _correlate(spec: Spec, effects: Float[np.ndarray, "criterion arm draw"], correlated: Correlated) -> None:
+    """Reorder, in place, the draws of the criteria that come from the same patients."""
+    rows = [list(spec.criteria).index(name) for name in correlated.criteria]
+
+    def in_arm(k: int) -> None:
+        rngs = (spec.rng("copula", name, spec.arms[k]) for name in correlated.criteria)
+        normal = np.stack([rng.standard_normal(spec.draws) for rng in rngs])
+        effects[rows, k] = couple(effects[rows, k], correlated.matrices[k], normal)
+
+    list(in_threads(in_arm, range(len(spec.arms))))
 
 
 def _criterion(criterion: Criterion, x: Float[np.ndarray, "row draw"], cell: Cell) -> np.ndarray:

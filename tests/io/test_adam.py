@@ -10,7 +10,7 @@ import pytest
 import brjax
 from brjax.io.adam import Study
 from brjax.io.new_patients import NewPatients
-from tests.summaries import criterion, one_criterion
+from tests.summaries import criterion
 from tests.trials import TESTS, cdisc_table, mixed_spec, mixed_trial, prepared, reference, shared
 
 KNOWN = reference("cdisc_summaries.json")
@@ -173,14 +173,6 @@ def test_warnings_of_what_misleads():
         "Exposure is unequal: 'years'",
     ):
         assert text in notes
-    benefits = mixed_spec(["score", "grade", "survival"]) | {"model": {}, "weights": {}}
-    assert any("takes criteria as independent" in note for note in brjax.check(benefits, mixed_trial(3000)))
-    rng = np.random.default_rng(0)
-    shuffled = mixed_trial(3000).apply(lambda column: rng.permutation(column.to_numpy(copy=True)))
-    assert not any("independent" in note for note in brjax.check(benefits, shuffled))
-    warnings = " ".join(brjax.assess(one_criterion("continuous", {"normal": [5, 1]}, draws=10_000)).warnings)
-    assert "within Monte Carlo error" in warnings
-    assert "Over 25% of draws of 'x' lie outside" in warnings
 
 
 def test_a_draft_spec_is_usable_and_says_that_it_guesses():

@@ -91,7 +91,7 @@ def test_rows_give_what_their_summaries_give_and_mix_with_them():
         k: v
         for k, v in mixed_spec(["score", "grade", "rash", "attacks"]).items()
         if k in ("arms", "criteria")
-    }
+    } | {"model": {"independent": True}}
     groups = {arm: trial[trial["arm"] == arm] for arm in ARMS}
     summaries = {
         "score": lambda g: {"mean": g["score"].mean(), "sd": g["score"].std(), "n": int(g["score"].count())},
@@ -99,7 +99,9 @@ def test_rows_give_what_their_summaries_give_and_mix_with_them():
         "rash": lambda g: {"events": int(g["rash"].sum()), "n": int(g["rash"].count())},
         "attacks": lambda g: {"events": int(g["attacks"].sum()), "exposure": g["years"].sum()},
     }
-    with pytest.warns(brjax.ModelWarning, match="'attacks' vary .* times as much as Poisson's"):
+    with pytest.warns(
+        brjax.ModelWarning, match="'attacks' vary .* times as much as Poisson's.* leaves that out"
+    ):
         expected = brjax.assess(rows, trial.drop(columns="id"))
     assert expected.summary["effects"]["rash"]["low"]["missing"] == groups["low"]["rash"].isna().sum()
     for name, summarise in summaries.items():
