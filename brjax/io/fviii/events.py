@@ -12,8 +12,10 @@ from brjax.fviii.records import AFTER_ROWS, DAY, WEEK, repeats, take
 from brjax.io.cells import MISSING, fold
 from brjax.io.fviii import units
 from brjax.io.fviii.covariates import Covariates
+from brjax.io.fviii.diaries import read_diary
 from brjax.io.fviii.models import Clock, ModelFile
-from brjax.io.fviii.rows import MOST_DOSES, Rows, read_diary, read_nonmem, spelt
+from brjax.io.fviii.nonmem import read_nonmem
+from brjax.io.fviii.rows import MOST_DOSES, Rows, spelt
 from brjax.io.tables import Table
 from brjax.results.fviii.patients import Patients
 

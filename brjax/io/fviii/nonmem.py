@@ -1,0 +1,107 @@
+"""An event table in NONMEM's style."""
+
+import numpy as np
+
+from brjax.io.fviii.rows import MOST_DOSES, Rows, optional, read_amounts, read_results, read_samples, spelt
+from brjax.io.tables import Table
+
+
+def _refuse(table: Table, name: str, bad: np.ndarray, problem: str, remedy: str) -> None:
+    table.refuse(spelt(table, name) or name, bad, problem, remedy)
+
+
+def read_nonmem(table: Table, lloq: float, notes: list[Warning]) -> Rows:
+    columns = {
+        key: spelt(table, name) or name
+        for key, name in (("time", "TIME"), ("amount", "AMT"), ("value", "DV"))
+    }
+    time = table.numbers(columns["time"], "Give hours. A table with dates needs the columns event and value.")
+    unreadable = table.parse(columns["time"])[1]
+    table.refuse(
+        columns["time"],
+        np.isnan(time) & ~unreadable,
+        "has missing times",
+        "Give every row its time in hours.",
+    )
+    amount = table.numbers(columns["amount"])
+    event = optional(table, "EVID") if "EVID" in table else 1.0 * (np.nan_to_num(amount) != 0)
+    _refuse(
+        table,
+        "EVID",
+        ~np.isin(event, (0, 1, 2)),
+        "has missing or unsupported codes",
+        "Use 0 for a sample, 1 for a dose and 2 for anything else. In place of a reset, give a new ID.",
+    )
+    dosed = event == 1
+    stray = np.isin(event, (0, 2)) & (np.nan_to_num(amount) != 0)
+    table.refuse(columns["amount"], stray, "has amounts in rows that are not doses", "A dose has EVID 1.")
+    amount = read_amounts(table, columns["amount"], dosed, amount)
+
+    bled, ignored = optional(table, "BLEED", flag=True) == 1, optional(table, "MDV", flag=True)
+    sampled = below = np.zeros(len(table), bool)
+    value = np.zeros(len(table))
+    if "DV" in table:
+        number, written, text = results = read_results(table, columns["value"])
+        # Data sets for time-to-event models put 0 or 1 in a bleed's DV.
+        stated = (~np.isnan(number) | written | text | (ignored == 0)) & (ignored != 1)
+        stated &= ~(bled & (np.isin(number, (0, 1)) | (np.isnan(number) & ~written & ~text)))
+        sampled = (event == 0) & (stated | (optional(table, "BLQ", flag=True) == 1))
+        value, below = read_samples(table, columns["value"], sampled, results, lloq, notes)
+    elif ((event == 0) & (ignored != 1) & ~bled).any():
+        table.faults.append("Column 'DV' is missing, though some rows are samples (EVID 0 without MDV 1).")
+    planned = dosed & (optional(table, "PLANNED", flag=True) == 1)
+    return Rows(columns, time, amount, planned, sampled, value, below, bled, *_dosing(table, amount))
+
+
+def _dosing(table: Table, amount: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each dose's duration, interval, further doses and steady-state code."""
+    rate, interval, additional, steady, compartment = (
+        np.nan_to_num(optional(table, name)) for name in ("RATE", "II", "ADDL", "SS", "CMT")
+    )
+    dosed = amount > 0
+    duration = amount / np.where(rate > 0, rate, np.inf)
+    repeated = dosed & ((additional > 0) | (steady > 0))
+    for name, bad, problem, remedy in (
+        (
+            "RATE",
+            rate < 0,
+            "has unsupported codes",
+            "Give IU/h, or 0 for a bolus; -1 and -2 need a model of it.",
+        ),
+        ("RATE", duration > 1e4, "makes an infusion last over a year", "Give IU/h."),
+        ("CMT", dosed & ~np.isin(compartment, (0, 1)), "has doses outside the central compartment", "Use 1."),
+        (
+            "ADDL",
+            (additional < 0) | (additional % 1 > 0),
+            "must be a whole number from 0",
+            "Count further doses.",
+        ),
+        ("ADDL", additional > MOST_DOSES, f"asks for over {MOST_DOSES:,} doses", "List fewer."),
+        (
+            "SS",
+            ~np.isin(steady, (0, 1, 2)),
+            "has unsupported codes",
+            "Use 0, 1, or 2 to add to earlier doses.",
+        ),
+        ("SS", ~dosed & (steady > 0), "marks rows with no amount", "A steady state needs AMT and II."),
+        (
+            "ADDL",
+            (additional > 0) & dosed & (interval <= 0),
+            "has no positive II beside it",
+            "Give II in hours.",
+        ),
+        ("SS", (steady > 0) & dosed & (interval <= 0), "has no positive II beside it", "Give II in hours."),
+        (
+            "II",
+            repeated & (interval > 0) & (duration > 100 * interval),
+            "is far shorter than the infusion",
+            "Check RATE.",
+        ),
+    ):
+        _refuse(table, name, bad, problem, remedy)
+    return (
+        duration,
+        interval,
+        (dosed * additional.clip(0, MOST_DOSES)).astype(int),
+        steady.clip(0, 2).astype(int),
+    )
