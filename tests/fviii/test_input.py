@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import brjax
+from brjax.fviii.days import Days
 from brjax.io.fviii import expressions
 from brjax.io.fviii.models import read_model, shipped_models
 from tests.fviii.cases import read
@@ -95,6 +96,39 @@ def test_a_diary_as_people_save_it():
     )
 
 
+@pytest.mark.parametrize("form", ["1900-01-01 %H:%M:%S", "0 days %H:%M:%S", "%H:%M:%S+01:00"])
+def test_a_time_of_day_beside_a_date(form):
+    moments = pd.to_datetime(frame(DIARY)["time"])
+    diary = frame(DIARY).assign(date=moments.dt.normalize(), time=moments.dt.strftime(form))
+    assert_same(read(diary), read(frame(NONMEM)))
+
+
+@pytest.mark.parametrize("kind", [str, "datetime64[s]"])
+def test_an_event_with_a_date_alone_is_in_that_days_forecast_and_unknown_at_its_start(kind):
+    dates = pd.Series(["2024-03-01", "2024-03-03", "2024-03-03", "2024-03-05"]).astype(kind)
+    diary, notes = frame(DIARY).iloc[[0, 2, 4, 5]].assign(time=dates.array), []
+    (record,) = read(diary, notes=notes).records
+    assert Days.of(record).bleeds.tolist() == [0, 1, 0, 0]
+    assert min(record.bleeds.time[0], record.doses.time[1]) > 48
+    assert "3 doses or bleeds have a date but no time" in str(notes[0])
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (edited(NONMEM, 4, DV=4, MDV=0), "DV is ignored in doses and in rows with EVID 2 (rows 5)"),
+        (frame(NONMEM).assign(DVID=[0, 1, 0, 2, 0, 0]), "The samples differ in DVID"),
+        (edited(NONMEM, 5, TIME=9000), "over 90 days with no dose, sample or bleed"),
+    ],
+)
+def test_doubtful_records_are_warned_of(table, message):
+    notes = []
+    read(frame(NONMEM), notes=notes)
+    read(table, notes=notes)
+    (note,) = notes
+    assert message in str(note)
+
+
 def test_dates_across_a_clock_change():
     diary = frame(DIARY).iloc[:2].assign(time=["2024-03-30 22:00+01:00", "2024-03-31 08:00+02:00"])
     zoned = diary.assign(time=pd.to_datetime(diary["time"], utc=True).dt.tz_convert("Europe/Berlin"))
@@ -117,7 +151,7 @@ def test_interleaved_patients_planned_doses_and_additional_doses():
     assert patients.ids == ["007", "P 2"]
     assert first.end == second.end == 320
     assert second.doses.time.tolist() == [8, 80, 400, 448, 496]
-    assert second.doses.known.tolist() == [8, 80, -np.inf, -np.inf, -np.inf]
+    assert second.doses.known.tolist() == [8, 80, 320, 320, 320]
     assert second.doses.duration.tolist() == [0, 0, 0.5, 0.5, 0.5]
 
 
@@ -168,6 +202,10 @@ def test_lean_body_weight_is_derived(body, expected):
             edited(NONMEM, 0, LBW=".", WT=70, HT=1.8, AGE=30, SEX=0),
             r"(?s)'HT' lies outside.*'SEX' is unclear",
         ),
+        (edited(NONMEM, 0, LBW=".", WT=70, HT=71, AGE=30, SEX="M"), r"body mass index.*height in cm"),
+        (edited(NONMEM, 0, PRIOR_BLEEDS=-99), r"'PRIOR_BLEEDS' lies outside.*row 1"),
+        (frame(NONMEM).assign(DATE=[1, 1, 2, 4, 4, 14], TIME=[8, 8.5, 6, 8, 8, 8]), r"'DATE' spans days"),
+        (frame(DIARY.replace(",2024-", ",24-")), r"two-digit year may come first"),
         (edited(NONMEM, 1, DV=0.61), r"suggest IU/mL \(row 2"),
         (edited(NONMEM, [0, 4], AMT=30), r"suggest IU/kg \(row 1: '30', row 5"),
         (edited(NONMEM, 0, II=2, ADDL=30), r"suggests days \(row 1"),

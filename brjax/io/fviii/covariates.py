@@ -17,13 +17,18 @@ _SPELLINGS = {
     "ffm": ("lbw", "lbm"),
 }
 _RANGES = {
-    "weight": (1, 400, "kg"),
-    "lbw": (1, 150, "kg"),
-    "ffm": (1, 150, "kg"),
-    "height": (30, 250, "cm"),
-    "age": (0, 120, "years"),
-    "vwf": (5, 1000, "IU/dL"),
+    "weight": (1, 400, "in kg"),
+    "lbw": (1, 150, "in kg"),
+    "ffm": (1, 150, "in kg"),
+    "height": (30, 250, "in cm"),
+    "age": (0, 120, "in years"),
+    "vwf": (5, 1000, "in IU/dL"),
+    "prior_bleeds": (0, 1000, "as a count, or leave it blank"),
+    "asian": (0, 1, "as 1 or 0"),
+    "fc_fusion": (0, 1, "as 1 or 0"),
 }
+_HIGHEST_BMI = 90
+"""In kg/m2. A height in inches gives more."""
 _LEAN = ("lbw", "ffm")
 _MALE = {"m": 1, "male": 1, "1": 1, "f": 0, "female": 0, "2": 0, "": np.nan}
 
@@ -60,7 +65,7 @@ class Covariates:
         if name.lower() in _RANGES:
             low, high, unit = _RANGES[name.lower()]
             bad = (values < low) | (values > high)
-            self.table.refuse(column, bad, f"lies outside {low} to {high}", f"Give {name} in {unit}.")
+            self.table.refuse(column, bad, f"lies outside {low} to {high}", f"Give {name} {unit}.")
             values = values.clip(low, high)
         return self._by_patient(name, values)
 
@@ -77,6 +82,15 @@ class Covariates:
         bad = np.isin(np.arange(len(self.table)), self.first[patients])
         self.table.refuse(spelt(self.table, "id") or "id", bad, problem, remedy)
 
+    def _fat_free_mass(self, needed: np.ndarray) -> np.ndarray:
+        weight, height, age = map(self._numbers, ("weight", "height", "age"))
+        self._refuse(
+            needed & (weight / (height / 100) ** 2 > _HIGHEST_BMI),
+            f"has patients whose body mass index is over {_HIGHEST_BMI}",
+            "Give weight in kg and height in cm.",
+        )
+        return fat_free_mass(weight, height, age, self._male(needed))
+
     def read(self, model: ModelFile, also_needed: list[str], notes: list[Warning]) -> pd.DataFrame:
         """What the model needs and its random covariates, and the age where there is one."""
         needed = list(dict.fromkeys([*model.needed_covariates, *also_needed]))
@@ -86,8 +100,7 @@ class Covariates:
         for name in needed:
             remedy, absent = "Give it in at least one of each patient's rows.", found[name].isna().to_numpy()
             if name.lower() in _LEAN and absent.any():
-                body = (self._numbers(part) for part in ("weight", "height", "age"))
-                found.loc[absent, name] = fat_free_mass(*body, self._male(absent))[absent]  # type: ignore[call-arg]
+                found.loc[absent, name] = self._fat_free_mass(absent)[absent]
                 notes.append(
                     DataWarning(
                         f"{name} of {absent.sum():,} patients was derived from weight, height, age and sex, "

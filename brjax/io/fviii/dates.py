@@ -11,8 +11,9 @@ from pandas.tseries.api import guess_datetime_format
 from brjax.io.tables import Table
 
 _CLOCK = r"\d:\d\d|\d\s*[AP]M"
+_BEFORE_CLOCK = r"^([^:]+)[ T](?=\d?\d:\d\d)"
 _ZONE = r"^(.*?\d:\d\d(?::\d\d(?:\.\d+)?)?(?:\s*[AP]M)?)\s*(Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)$"
-_NUMERIC = r"^(\d{1,2})([./-])(\d{1,2})[./-](?:\d{4}|\d\d)(?!\d)"
+_NUMERIC = r"^(\d{1,2})([./-])(\d{1,2})[./-](\d{4}|\d\d)(?!\d)"
 _YEAR_FIRST = r"^\d{4}(?:[./-]\d{1,2}[./-]\d{1,2}(?!\d)|\d{4}(?:T|\s|$))"
 _MONTH_NAMED = r"(?:\d[\s./-]*[A-Z]{3,9}[\s.,/-]*\d\d|[A-Z]{3,9}\.?\s+\d{1,2},?\s+\d{4})"
 
@@ -25,6 +26,21 @@ class Moments(NamedTuple):
     """From UTC; NaN where none is stated."""
     timed: Bool[np.ndarray, " row"]
     """Whether the row gives a time of day."""
+
+
+def join_date(table: Table, date: str, time: str) -> None:
+    """Put each row's `date` before its `time`, unless that has a date of its own."""
+    day, clock = (
+        pd.Series(np.array(texts, object)[codes], dtype=str)
+        for codes, texts in map(table.labels, (date, time))
+    )
+    # A time of day that is stored as a moment has a dummy date, such as 1900-01-01, which is always the same.
+    own_date = clock.str.extract(_BEFORE_CLOCK)[0]
+    if own_date.nunique() == 1 and day.nunique() > 1:
+        clock = clock.str.replace(_BEFORE_CLOCK, "", regex=True)
+    dated = (clock.str.len() > len("08:30:00 AM")) & ~clock.str.match(r"\d?\d:\d\d")
+    joined = day.str.removesuffix(" 00:00:00") + " " + clock
+    table.put(time, clock.where(dated, joined.str.strip()).to_numpy())
 
 
 def read_moments(table: Table, column: str) -> Moments:
@@ -60,11 +76,15 @@ def _hours_ahead(zone: str) -> float:
 
 def _day_first(table: Table, column: str, texts: pd.Series, codes: np.ndarray) -> bool:
     """A number above 12 anywhere in the column decides. Dates with dots have the day first."""
-    first, separator, second = (part for _, part in texts.str.extract(_NUMERIC).items())
+    first, separator, second, year = (part for _, part in texts.str.extract(_NUMERIC).items())
     first, second = first.astype(float).to_numpy(), second.astype(float).to_numpy()
     by_day, by_month = (first > 12).any() or (separator == ".").any(), (second > 12).any()
-    remedy = "Write the year first, as in 2024-02-01 08:30."
-    if by_day and by_month:
+    remedy = "Write the year first and in full, as in 2024-02-01 08:30."
+    short = year.str.len() == 2
+    if not by_month and year[short].nunique() > len(np.unique(first[short])):
+        # In 24-03-01, 24-03-04 and 24-03-07 it is the day that changes.
+        table.refuse(column, short.to_numpy()[codes], "has dates whose two-digit year may come first", remedy)
+    elif by_day and by_month:
         table.refuse(
             column, (second > 12)[codes], "has the month first in some dates, the day in others", remedy
         )
@@ -85,7 +105,6 @@ def _parse(texts: pd.Series, day_first: bool) -> np.ndarray:
                 found = pd.to_datetime(
                     texts[left], format=form, dayfirst=day_first, errors="coerce", utc=True
                 )
-                hours[left] = (found.to_numpy("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(
-                    1, "h"
-                )
+                since_1970 = found.to_numpy("datetime64[ms]") - np.datetime64(0, "ms")
+                hours[left] = since_1970 / np.timedelta64(1, "h")
     return hours

@@ -2,15 +2,19 @@
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Bool, Float, Int
 
 from brjax.errors import DataWarning, listing
+from brjax.fviii.records import DAY
 from brjax.io.cells import MISSING, fold
-from brjax.io.fviii.dates import read_moments
+from brjax.io.fviii.dates import Moments, join_date, read_moments
 from brjax.io.fviii.rows import Rows, optional, read_amounts, read_results, read_samples, spelt
 from brjax.io.tables import Table
 
 _EVENTS = ("dose", "sample", "bleed", "end")
+
+_JUST_AFTER = 1e-3
+"""Hours. A forecast uses what happened at 00:00 itself, so an event with no time of day comes just after."""
 
 
 def read_diary(table: Table, patient: Int[np.ndarray, " row"], lloq: float, notes: list[Warning]) -> Rows:
@@ -24,57 +28,65 @@ def read_diary(table: Table, patient: Int[np.ndarray, " row"], lloq: float, note
     value, below = read_samples(table, column, sampled, results, lloq, notes)
 
     if date := spelt(table, "date"):
-        day, clock = (
-            pd.Series(np.array(texts, object)[codes], dtype=str)
-            for codes, texts in map(table.labels, (date, when))
-        )
-        joined = day.str.removesuffix(" 00:00:00") + " " + clock
-        table.put(when, clock.where(clock.str.len() > 11, joined.str.strip()).to_numpy())
-    local, offset, timed = read_moments(table, when)
+        join_date(table, date, when)
+    moments = read_moments(table, when)
+    time, origins = _elapsed(table, when, moments, patient)
+    time += _JUST_AFTER * _untimed(table, when, moments, dosed | bled, sampled, notes)
+    return Rows(
+        columns={"time": when, "amount": column, "value": column},
+        time=time,
+        amount=amount,
+        planned=dosed & (optional(table, "planned", flag=True) == 1),
+        sampled=sampled,
+        value=value,
+        below=below,
+        bled=bled,
+        duration=np.zeros(len(table)),
+        interval=np.zeros(len(table)),
+        additional=np.zeros(len(table), int),
+        steady=np.zeros(len(table), int),
+        origins=origins,
+    )
+
+
+def _elapsed(
+    table: Table, column: str, moments: Moments, patient: Int[np.ndarray, " row"]
+) -> tuple[Float[np.ndarray, " row"], Float[np.ndarray, " patient"]]:
+    """Hours since the midnight before each patient's first row, and those midnights."""
+    local, offset, timed = moments
     zoned = ~np.isnan(offset)
     mixed = np.isin(patient, patient[zoned]) & ~zoned & timed
     table.refuse(
-        when, mixed, "has no UTC offset, unlike the patient's other rows", "Give it in all or in none."
+        column, mixed, "has no UTC offset, unlike the patient's other rows", "Give it in all or in none."
     )
-    timed |= np.isnan(local)
-    table.refuse(
-        when, sampled & ~timed, "has samples with no time of day", "Add it: activity changes by the hour."
-    )
-    if count := ((dosed | bled) & ~timed).sum():
-        notes.append(
-            DataWarning(f"{count:,} doses or bleeds have a date but no time, and are placed at 00:00.")
-        )
-    elif sampled.any() and not np.any(local % 24):
-        notes.append(
-            DataWarning("Every row's time of day is 00:00. Samples need their true hour after a dose.")
-        )
-    # Time 0 is the midnight before the patient's first row.
     by_time = np.lexsort((local, patient))
-    first = by_time[np.unique(patient[by_time], return_index=True)[1]]
-    offset[by_time] = (
-        pd.Series(offset[by_time])
-        .groupby(patient[by_time])
-        .ffill()
-        .groupby(patient[by_time])
-        .bfill()
-        .fillna(0)
+    owner = patient[by_time]
+    first = by_time[np.unique(owner, return_index=True)[1]]
+    # A date alone takes the offset of the row before it, or else after it.
+    offset[by_time] = pd.Series(offset[by_time]).groupby(owner).ffill().groupby(owner).bfill().fillna(0)
+    origins = local[first] // DAY * DAY
+    return np.round(local - origins[patient] - (offset - offset[first][patient]), 7), origins
+
+
+def _untimed(
+    table: Table,
+    column: str,
+    moments: Moments,
+    dosed_or_bled: Bool[np.ndarray, " row"],
+    sampled: Bool[np.ndarray, " row"],
+    notes: list[Warning],
+) -> Bool[np.ndarray, " row"]:
+    """The events that have a date but no time of day."""
+    untimed = ~moments.timed & ~np.isnan(moments.local)
+    table.refuse(
+        column, sampled & untimed, "has samples with no time of day", "Add it: activity changes by the hour."
     )
-    origins = local[first] // 24 * 24
-    time = np.round(local - origins[patient] - (offset - offset[first][patient]), 7)
-    planned = dosed & (optional(table, "planned", flag=True) == 1)
-    columns, none = {"time": when, "amount": column, "value": column}, np.zeros(len(table), int)
-    return Rows(
-        columns,
-        time,
-        amount,
-        planned,
-        sampled,
-        value,
-        below,
-        bled,
-        0.0 * none,
-        0.0 * none,
-        none,
-        none,
-        origins,
-    )
+    if not np.any(moments.local % DAY):  # as a spreadsheet or a DataFrame holds dates alone
+        untimed[:] = True
+        if sampled.any():
+            text = "Every row's time of day is 00:00. Samples need their true hour after a dose."
+            notes.append(DataWarning(text))
+    if count := (dosed_or_bled & untimed).sum():
+        text = f"{count:,} doses or bleeds have a date but no time, and are placed at the start of that day."
+        notes.append(DataWarning(text))
+    return (dosed_or_bled | sampled) & untimed

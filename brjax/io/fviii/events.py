@@ -28,6 +28,8 @@ MOST_BLEEDS = 5000
 MOST_IN_ALL = 10_000_000
 """Days of follow-up, and doses, over all patients."""
 
+_SILENT_DAYS = 90
+
 
 def read_events(
     table: Table,
@@ -55,7 +57,7 @@ def read_events(
     population = model.population(clock)
     own_rows = np.split(sequence, np.cumsum(np.bincount(patient))[:-1])
     records = [
-        _record(rows, own)._replace(begin=first, end=last, design=design)
+        _record(rows, own, last)._replace(begin=first, end=last, design=design)
         for own, first, last, design in zip(own_rows, begin, end, model.design(covariates), strict=True)
     ]
     records = _checked(table, rows, population, records, model.lloq, notes)
@@ -70,13 +72,8 @@ def read_events(
                 f"{'latest' if latest else 'first'} value is used throughout."
             )
         )
-    if late := [ids[k] for k, own in enumerate(own_rows) if rows.time[own[0]] > begin[k] + WEEK]:
-        notes.append(
-            DataWarning(
-                f"The first row of {listing(late)} comes over a week after time 0. On the trial clock that "
-                "time counts as followed up, with no dose and no bleed."
-            )
-        )
+    first_rows = [rows.time[own[0]] for own in own_rows]
+    notes += _unrecorded_time(ids, records, first_rows, bleeding=model.hazard is not None)
     standardised = [
         one.standardise(covariates[name].to_numpy()) for name, one in model.random_covariates.items()
     ]
@@ -135,22 +132,66 @@ def _check_sizes(table: Table, column: str, rows: Rows, patient: np.ndarray, hou
         )
 
 
-def _record(rows: Rows, own: np.ndarray) -> Record:
+def _record(rows: Rows, own: np.ndarray, end: float) -> Record:
     """An event's order is its row's position in the table."""
     dosed, sampled, bled = own[rows.amount[own] > 0], own[rows.sampled[own]], own[rows.bled[own]]
     which, count = repeats(1 + rows.additional[dosed])
     row, stated = dosed[which], count == 0
+    plan_known = _plan_known(rows.time[row], rows.planned[row], end)
     doses = Doses.of(
         rows.time[row] + count * rows.interval[row],
         rows.amount[row],
         rows.duration[row],
         interval=rows.interval[row] * (stated & (rows.steady[row] > 0)),
         reset=stated & (rows.steady[row] == 1),
-        known=np.where(rows.planned[row], -np.inf, rows.time[row]),
+        known=np.where(rows.planned[row], plan_known, rows.time[row]),
         order=np.where(stated, row, AFTER_ROWS),
     )
     samples = Samples(rows.time[sampled], rows.value[sampled], rows.below[sampled], 1.0 * sampled)
     return Record(doses, samples, Bleeds(rows.time[bled], 1.0 * bled))
+
+
+def _plan_known(time: np.ndarray, planned: np.ndarray, end: float) -> float:
+    """From when forecasts follow the planned doses, and project none.
+
+    A plan that takes over from earlier doses says nothing of the days before its own, or of their doses.
+    """
+    first = time[planned].min(initial=np.inf)
+    return min(first - DAY, end) if np.sum(time < first) >= 2 else -np.inf
+
+
+def _unrecorded_time(
+    ids: list[str], records: list[Record], first_rows: list[float], *, bleeding: bool
+) -> list[Warning]:
+    """Stretches that count as followed up, though they may only be missing from the table."""
+    notes: list[Warning] = []
+    if late := [
+        name for name, one, first in zip(ids, records, first_rows, strict=True) if first > one.begin + WEEK
+    ]:
+        notes.append(
+            DataWarning(
+                f"The first row of {listing(late)} comes over a week after time 0. On the trial clock that "
+                "time counts as followed up, with no dose and no bleed."
+            )
+        )
+    silent = [
+        name for name, one in zip(ids, records, strict=True) if _longest_silence(one) > _SILENT_DAYS * DAY
+    ]
+    if bleeding and silent:
+        notes.append(
+            DataWarning(
+                f"The records of {listing(silent)} have over {_SILENT_DAYS} days with no dose, sample or "
+                "bleed. Those count as untreated and free of bleeds, which lowers the estimated risk. "
+                "If nothing was recorded then, leave out the earlier rows, or give them negative times."
+            )
+        )
+    return notes
+
+
+def _longest_silence(record: Record) -> float:
+    """The most hours of follow-up between one dose, sample or bleed and the next."""
+    times = np.concatenate([record.doses.time, record.samples.time, record.bleeds.time, [record.end]])
+    return np.diff(np.sort(times.clip(record.begin, record.end))).max(initial=0)
 
 
 def _checked(
@@ -172,11 +213,8 @@ def _checked(
             )
         )
         return [one._replace(samples=take(one.samples, ~x)) for one, x in zip(records, undosed, strict=True)]
-    if len(
-        high := position[
-            (value > lloq + 3 * population.residual.sd_add + 5 * population.typical.baseline) & (below == 0)
-        ]
-    ):
+    explicable = lloq + 3 * population.residual.sd_add + 5 * population.typical.baseline
+    if len(high := position[(value > explicable) & (below == 0)]):
         numbers = listing(table.frame.index[high.astype(int)].tolist())
         notes.append(
             DataWarning(

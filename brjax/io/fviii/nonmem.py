@@ -1,7 +1,11 @@
 """An event table in NONMEM's style."""
 
 import numpy as np
+import pandas as pd
 
+from brjax.errors import DataWarning, listing
+from brjax.fviii.records import DAY
+from brjax.io.cells import MISSING
 from brjax.io.fviii.rows import MOST_DOSES, Rows, optional, read_amounts, read_results, read_samples, spelt
 from brjax.io.tables import Table
 
@@ -23,6 +27,7 @@ def read_nonmem(table: Table, lloq: float, notes: list[Warning]) -> Rows:
         "has missing times",
         "Give every row its time in hours.",
     )
+    _check_dates(table, time)
     amount = table.numbers(columns["amount"])
     event = optional(table, "EVID") if "EVID" in table else 1.0 * (np.nan_to_num(amount) != 0)
     _refuse(
@@ -47,10 +52,50 @@ def read_nonmem(table: Table, lloq: float, notes: list[Warning]) -> Rows:
         stated &= ~(bled & (np.isin(number, (0, 1)) | (np.isnan(number) & ~written & ~text)))
         sampled = (event == 0) & (stated | (optional(table, "BLQ", flag=True) == 1))
         value, below = read_samples(table, columns["value"], sampled, results, lloq, notes)
+        unread = (event != 0) & (ignored != 1) & (written | ((number > 0) & (number != 1)))
+        notes += _sample_cautions(table, sampled, unread)
     elif ((event == 0) & (ignored != 1) & ~bled).any():
         table.faults.append("Column 'DV' is missing, though some rows are samples (EVID 0 without MDV 1).")
     planned = dosed & (optional(table, "PLANNED", flag=True) == 1)
     return Rows(columns, time, amount, planned, sampled, value, below, bled, *_dosing(table, amount))
+
+
+def _check_dates(table: Table, time: np.ndarray) -> None:
+    """Beside a date, NONMEM's TIME is the time of day. As elapsed hours it would put all in one day."""
+    date = spelt(table, "DATE", "DAT1", "DAT2", "DAT3")
+    if date is None or (time > DAY).any():
+        return
+    patient = table.labels(spelt(table, "ID") or "ID")[0]
+    codes, texts = table.labels(date, missing=MISSING)
+    day = pd.Series(codes).where(np.array(texts)[codes] != "")
+    # 24 elapsed hours touch two dates at most.
+    table.refuse(
+        date,
+        (day.groupby(patient).transform("nunique") > 2).to_numpy(),
+        "spans days, but TIME stays within 24 hours",
+        "Give TIME as hours since the patient's first day, or write the table as a diary.",
+    )
+
+
+def _sample_cautions(table: Table, sampled: np.ndarray, unread: np.ndarray) -> list[Warning]:
+    """`unread` are the rows that hold a result but are no samples."""
+    notes: list[Warning] = []
+    if numbers := table.frame.index[unread].tolist():
+        notes.append(
+            DataWarning(
+                f"DV is ignored in doses and in rows with EVID 2 (rows {listing(numbers)}). "
+                "Give a sample a row of its own."
+            )
+        )
+    for column in filter(None, (spelt(table, "DVID"), spelt(table, "CMT"))):
+        if table.frame[column][sampled].nunique() > 1:
+            notes.append(
+                DataWarning(
+                    f"The samples differ in {column}, but all count as factor VIII activity. "
+                    "Give MDV 1 to any that measure something else."
+                )
+            )
+    return notes
 
 
 def _dosing(table: Table, amount: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
