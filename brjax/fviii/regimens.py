@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from brjax.fviii.hazards import YEAR
-from brjax.fviii.records import DAY, WEEK, Record
+from brjax.fviii.records import DAY, WEEK, Record, take
 from brjax.fviii.schedules import SLACK, project
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -44,17 +44,18 @@ class Regimen(NamedTuple):
     def name(self) -> str:
         if not any(self.amounts):
             return "No prophylaxis"
-        doses = "/".join(
-            f"{amount:g}" for amount in (self.amounts if len(set(self.amounts)) > 1 else self.amounts[:1])
-        )
+        shown = self.amounts if len(set(self.amounts)) > 1 else self.amounts[:1]
+        doses = "/".join(f"{amount:g}" for amount in shown)
         if self.period == WEEK and (len(self.times) == 1 or len(self.pattern) > 1):
             timed = len({time % DAY for time in self.times}) > 1
             days = (WEEKDAYS[int(time // DAY)] + f" {time % DAY:02.0f}:00" * timed for time in self.times)
             return f"{doses} IU {'/'.join(days)}"
         gap = self.period / len(self.times)
-        return f"{doses} IU " + (
-            "daily" if gap == DAY else f"every {gap:g} hours" if gap % DAY else f"every {gap / DAY:g} days"
-        )
+        if np.ptp(self.gaps) > 1e-6:
+            return f"{doses} IU at gaps of {'/'.join(f'{hours:g}' for hours in self.gaps)} hours"
+        if gap == DAY:
+            return f"{doses} IU daily"
+        return f"{doses} IU every " + (f"{gap:g} hours" if gap % DAY else f"{gap / DAY:g} days")
 
 
 NO_PROPHYLAXIS = Regimen((0.0,), (0.0,))
@@ -88,21 +89,27 @@ def current(record: Record, weekday: int = 0) -> Regimen:
     doses = record.doses.merged(within=1)
     if not len(doses.time):
         return NO_PROPHYLAXIS
-    last = doses.time[-1]
-    if doses.interval[-1]:
-        times, amounts, period = doses.time[-1:], doses.amount[-1:], doses.interval[-1]
+    steady = doses.interval[-1] > 0
+    if steady:
+        # Steady states that add to each other at one interval are one cycle, as of three days a week.
+        period, reset = doses.interval[-1], np.flatnonzero(doses.reset).max(initial=0)
+        cycle = take(doses, reset + np.flatnonzero(doses.interval[reset:] == period))
     else:
         (period,) = project(doses, doses.time[-1:]).period
-        ahead = project(doses, doses.time[-1:], min(period, 4 * WEEK) + 1e-6).doses
-        times, amounts = ahead.time, ahead.amount
-    if not len(times) or record.end - last > 3 * period + SLACK:
+        cycle = project(doses, doses.time[-1:], min(period, 4 * WEEK) + 1e-6).doses
+    times = cycle.time
+    if not len(times) or record.end - doses.time[-1] > 3 * period + SLACK:
         return NO_PROPHYLAXIS
     # Times that wander by a few hours are one time of day.
     period = float(_to_days(period))
-    times = times[0] + _to_days(times - times[0]) if period == WEEK else times[:1]
-    times = (times.round() + DAY * weekday) % (WEEK if period == WEEK else DAY)
+    if period == WEEK:
+        times = ((times[0] + _to_days(times - times[0])).round() + DAY * weekday) % WEEK
+    elif steady and len(times) > 1:
+        times = (times[0] % DAY + times - times[0]).round() % period
+    else:
+        times = times[:1].round() % DAY
     times, first = np.unique(times, return_index=True)
-    return Regimen(tuple(times.tolist()), tuple(amounts[first].tolist()), period)
+    return Regimen(tuple(times.tolist()), tuple(cycle.amount[first].tolist()), period)
 
 
 def _to_days(hours: np.ndarray) -> np.ndarray:

@@ -55,7 +55,8 @@ def dose(
             f"The plan has patients that the records lack: {listing(strangers)}. {suggest(strangers[0], ids)}"
         )
     named = [patients] if isinstance(patients, str | int | np.integer) else patients
-    chosen = list(dict.fromkeys(map(inputs.patients.position, named))) if named else range(len(ids))
+    named = () if named is None else named
+    chosen = list(dict.fromkeys(map(inputs.patients.position, named))) or list(range(len(ids)))
     by_weight = _candidates(plan, inputs.patients.covariates["weight"].set_axis(ids).iloc[chosen])
     forecaster = inputs.forecaster()
 
@@ -105,10 +106,10 @@ def _candidates(plan: Plan, weights: pd.Series) -> dict[float, list[Regimen]]:
             )
     if none := [name for name, weight in weights.items() if not found[weight]]:
         least, most = plan.dose_range or (0, 0)
+        weight = weights[none[0]]
         cause = (
-            f"no whole vials of {listing(plan.vials, 10)} IU make {least:g} to {most:g} IU/kg, which for "
-            f"{weights[none[0]]:g} kg is {least * weights[none[0]]:,.0f} to "
-            f"{most * weights[none[0]]:,.0f} IU. "
+            f"no whole vials of {listing(plan.vials, 10)} IU make {least:g} to {most:g} IU/kg, "
+            f"which for {weight:g} kg is {least * weight:,.0f} to {most * weight:,.0f} IU. "
             "In the plan, add smaller vials, raise most_vials or widen dose_range."
         )
         raise InputError(
@@ -123,9 +124,8 @@ def _advise(inputs: Inputs, forecaster: Forecaster, plan: Plan, laid_out: list[R
     name, record, weight = patients.ids[k], patients.records[k], patients.covariates["weight"][k]
     own = plan.patients.get(name, Own())
     # Seeded by the id, so that a patient's result does not depend on who else is in the table.
-    for_etas, for_weights = np.random.default_rng(
-        [plan.seed, *hashlib.sha256(name.encode()).digest()[:8]]
-    ).spawn(2)
+    seed = [plan.seed, *hashlib.sha256(name.encode()).digest()[:8]]
+    for_etas, for_weights = np.random.default_rng(seed).spawn(2)
     _, (daily,) = forecaster(record, [SCENARIOS["all"]], patients.standardised[k])
     prior = population.prior(patients.standardised[k])
     eta, effective = draw_posterior(
@@ -139,11 +139,8 @@ def _advise(inputs: Inputs, forecaster: Forecaster, plan: Plan, laid_out: list[R
         if own.current
         else regimens.current(record, weekday)
     )
-    every, target, preferences = (
-        distinct([current, *laid_out]),
-        own.target or plan.target,
-        own.weights or plan.weights,
-    )
+    every = distinct([current, *laid_out])
+    target, preferences = own.target or plan.target, own.weights or plan.weights
     distribution = preferences.distribution(CRITERIA)
     weights = distribution.sample(for_weights, plan.draws)
     table = compare(plan, every, patient, population.hazard, weight, weights, target)
@@ -188,8 +185,8 @@ def _of_patients(advice: dict[str, Advice], *, ranked: bool) -> list[Warning]:
         ),
         (
             ModelWarning,
-            "No candidate regimen meets the trough target for {}. Lower the target, or allow more "
-            "frequent doses.",
+            "No candidate regimen meets the trough target for {}. "
+            "Lower the target, or allow more frequent doses.",
             lambda one: not one["least_for_target"],
         ),
         (
@@ -214,7 +211,8 @@ def _of_patients(advice: dict[str, Advice], *, ranked: bool) -> list[Warning]:
 
 
 def _cautions(inputs: Inputs, plan: Plan) -> list[Warning]:
-    (least, most), asked, notes = inputs.model.dose_range, plan.dose_range or (0, 0), list[Warning]()
+    notes: list[Warning] = []
+    (least, most), asked = inputs.model.dose_range, plan.dose_range or inputs.model.dose_range
     if not inputs.model.hazard:
         notes.append(
             ModelWarning(f"The model {inputs.model.name!r} has no hazard, so it gives kinetic results only.")
@@ -222,8 +220,8 @@ def _cautions(inputs: Inputs, plan: Plan) -> list[Warning]:
     if asked[0] < least or asked[1] > most:
         notes.append(
             ModelWarning(
-                f"dose_range goes beyond the model's {least:g} to {most:g} IU/kg, so some results "
-                "extrapolate."
+                f"dose_range goes beyond the model's {least:g} to {most:g} IU/kg, "
+                "so some results extrapolate."
             )
         )
     for weights in (plan.weights, *(own.weights for own in plan.patients.values() if own.weights)):

@@ -75,14 +75,15 @@ def compare(
     meeting = [
         k for k in np.lexsort((-reached, infusions, factor.round(6))) if reached[k] >= target.probability
     ]
-    least = np.isin(np.arange(len(regimens)), meeting[:1])
+    rows = np.arange(len(regimens))
+    least = np.isin(rows, meeting[:1])
     columns = {
         "regimen": [one.name for one in regimens],
         "iu_per_year": factor,
         "bleeds_per_year": np.nan,
         "utility": np.nan,
-        "recommended": least,
-        "current": np.arange(len(regimens)) == 0,
+        "recommended": np.isin(rows, [k for k in meeting if infusions[k] > 0][:1]),
+        "current": rows == 0,
         "iu_per_kg_per_year": factor / weight,
         "infusions_per_week": infusions,
         **_with_interval("trough", found.trough),
@@ -93,9 +94,8 @@ def compare(
     for threshold, hours in zip(thresholds, found.hours_below, strict=True):
         columns |= _with_interval(f"hours_below_{threshold:g}", hours)
     if hazard:
-        columns |= _with_interval("bleeds_per_year", found.bleeds) | _with_interval(
-            "p_no_bleeds", np.exp(-found.bleeds)
-        )
+        columns |= _with_interval("bleeds_per_year", found.bleeds)
+        columns |= _with_interval("p_no_bleeds", np.exp(-found.bleeds))
         columns |= _with_interval("bleeds_difference", found.bleeds - found.bleeds[:1])
         columns |= _rank(plan, found, factor / weight, infusions, weights)
     return pd.DataFrame(columns)
@@ -120,9 +120,8 @@ def _rank(
     for row, x in zip(listed, effects, strict=True):
         row[: len(shortlist)] = x[shortlist]
     ranks = np.full((SHORTLIST, len(expected)), np.nan)
-    ranks[:, shortlist] = (
-        choose(Problem(listed, weights, value, aggregation)).ranking.rank_acceptability[: len(shortlist)].T
-    )
+    ranking = choose(Problem(listed, weights, value, aggregation)).ranking
+    ranks[:, shortlist] = ranking.rank_acceptability[: len(shortlist)].T
     return {
         "recommended": np.arange(len(expected)) == best_first[0],
         **_with_interval("utility", utility),

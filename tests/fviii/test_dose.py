@@ -164,9 +164,18 @@ def test_a_steady_state_dose_is_the_current_regimen():
     assert regimens.current(Record(Doses.of(0, 2000, interval=48), end=24)).name == "2000 IU every 2 days"
 
 
+@pytest.mark.parametrize(
+    ("times", "interval", "name"),
+    [([8, 56, 104], 168, "2000 IU Mon/Wed/Fri"), ([8, 56], 120, "2000 IU at gaps of 48/72 hours")],
+)
+def test_steady_states_that_add_up_are_one_regimen(times, interval, name):
+    doses = Doses.of([-500, *times], 2000, interval=interval, reset=np.arange(len(times) + 1) < 2)
+    assert regimens.current(Record(doses, end=120)).name == name
+
+
 @pytest.fixture(scope="module")
 def advice():
-    return brjax.dose(EVENTS, MODEL, {"weights": WEIGHTS}).of(NAME)
+    return brjax.dose(EVENTS, MODEL, {"weights": WEIGHTS}, patients=np.array([NAME, NAME])).of(NAME)
 
 
 def test_the_candidates_and_their_ranking(advice):
@@ -287,6 +296,13 @@ def test_a_model_without_a_hazard_gives_kinetics_only(tmp_path):
     assert table["recommended"].equals(table["least_for_target"])
     assert "By kinetics alone" in (tmp_path / "report.html").read_text()
     assert "kinetic results only" in " ".join(result.warnings)
+
+
+def test_going_untreated_is_not_recommended_by_kinetics_alone_either():
+    model = fitted.without(read_model(MODEL), {"haz"}).content()
+    model["typical"]["baseline"] = 3
+    (own,) = brjax.dose(EVENTS.query("EVID == 2"), model).summary["patients"].values()
+    assert (own["least_for_target"], own["recommended"]) == ("No prophylaxis", "1500 IU Mon/Thu")
 
 
 def test_the_command_writes_a_page_for_each_patient(tmp_path):
