@@ -50,6 +50,14 @@ class Days(NamedTuple):
         return np.where(time <= self.start + DAY, time, np.nan)
 
 
+def misses_a_dose(record: Record, days: Days) -> bool:
+    """Whether a usual dose is due after follow-up has ended, but before the last forecast starts."""
+    hours = days.start[-1] - record.end
+    if hours <= 0 or (record.doses.time > record.end).any():
+        return False
+    return len(project(record.doses, np.array([record.end]), hours).doses.time) > 0
+
+
 def day_count(record: Record) -> int:
     """Forecasts run up to the first day after follow-up."""
     return max(1, math.ceil((record.end - record.begin) / DAY))

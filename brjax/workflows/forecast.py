@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import pandas as pd
 
 from brjax.errors import ConvergenceWarning, DataWarning, InputError, ModelWarning, listing, suggest
 from brjax.fviii import SCENARIOS, Forecasts, Population, Scenario
-from brjax.fviii.days import Days
+from brjax.fviii.days import Days, misses_a_dose
 from brjax.fviii.records import DAY
 from brjax.io import output
 from brjax.io.fviii.models import Clock, ModelSource
@@ -50,7 +51,7 @@ def forecast(
     """
     if window is not None and not (window >= 1 and window % 1 == 0):
         raise InputError(f"The window must be a whole number of days from 1; found {window!r}.")
-    if alert and not (0 < alert[0] < 1 and alert[1] >= 1):
+    if alert and not (np.shape(alert) == (2,) and 0 < alert[0] < 1 and alert[1] >= 1):
         raise InputError(f"An alert needs a threshold between 0 and 1 and at least 1 day; found {alert!r}.")
     inputs = read_inputs(events, model, clock, seed, out, FILES)
     population, patients, notes = inputs.population, inputs.patients, inputs.notes
@@ -72,11 +73,9 @@ def forecast(
 
     progress("Evaluating", 0, 1)
     shown = [own[: len(chosen)] for own in found]
-    table, study = (
-        _table(population, patients, list(chosen), days, shown),
-        Study(days, patients.covariates["age"], seed),
-    )
-    notes += _cautions(inputs, list(chosen), table)
+    table = _table(population, patients, list(chosen), days, shown)
+    study = Study(days, patients.covariates["age"], seed)
+    notes += _cautions(inputs, list(chosen), days, table)
     evaluation, sketches = study.evaluation(chances(0, chosen)) if evaluated else ({}, {})
     summary = {
         "format": FORMAT,
@@ -127,11 +126,8 @@ def _forecast_each(
 
 def _choose(scenarios: Sequence[str] | str | None, inputs: Inputs) -> list[str]:
     possible = list(SCENARIOS) if inputs.model.hazard else ["pk", "all"]
-    asked = (
-        [scenarios]
-        if isinstance(scenarios, str)
-        else scenarios or (possible if inputs.model.hazard else ["pk"])
-    )
+    default = possible if inputs.model.hazard else ["pk"]
+    asked = [scenarios] if isinstance(scenarios, str) else scenarios or default
     for name in asked:
         if name not in SCENARIOS:
             raise InputError(f"There is no scenario {name!r}. {suggest(name, SCENARIOS)}")
@@ -194,10 +190,8 @@ def _estimates(
     population: Population, patients: Patients, scenarios: list[str], found: list[list[Forecasts]]
 ) -> pd.DataFrame:
     every = [one for own in found for one in own]
-    eta, covariance = (
-        np.array([one.eta[:, -1] for one in every]).T,
-        np.array([one.covariance for one in every]),
-    )
+    eta = np.array([one.eta[:, -1] for one in every]).T
+    covariance = np.array([one.covariance for one in every])
     design = np.repeat([record.design for record in patients.records], len(scenarios), axis=0)
     kinetics = population.individual(design.T, eta).kinetics
     return pd.DataFrame(
@@ -219,11 +213,20 @@ def _estimates(
     )
 
 
-def _cautions(inputs: Inputs, scenarios: list[str], table: pd.DataFrame) -> list[Warning]:
+def _cautions(
+    inputs: Inputs, scenarios: list[str], days: Sequence[Days], table: pd.DataFrame
+) -> list[Warning]:
     notes: list[Warning] = []
     if not inputs.model.hazard:
         notes.append(
             ModelWarning(f"The model {inputs.model.name!r} has no hazard: it gives etas, but no forecasts.")
+        )
+    elif due := list(compress(inputs.patients.ids, map(misses_a_dose, inputs.patients.records, days))):
+        notes.append(
+            DataWarning(
+                f"The records of {listing(due)} end before that day's usual dose, "
+                "so the last forecast takes it as missed. If it will be taken, add it as a planned dose."
+            )
         )
     if "all" in scenarios:
         if np.isnan(inputs.patients.standardised).all():
@@ -235,9 +238,8 @@ def _cautions(inputs: Inputs, scenarios: list[str], table: pd.DataFrame) -> list
     if len(failed := table["id"][~table["converged"]]):
         notes.append(
             ConvergenceWarning(
-                f"The etas did not converge in {len(failed):,} rows, of "
-                f"{listing(failed.unique())}. The column "
-                "converged marks them. Check those patients' records."
+                f"The etas did not converge in {len(failed):,} rows, of {listing(failed.unique().tolist())}. "
+                "The column converged marks them. Check those patients' records."
             )
         )
     return notes

@@ -190,6 +190,30 @@ def test_projection_survives_jitter_a_missed_dose_and_an_extra_one_and_stops_wit
     assert days.assumed.time.max() < usual[-1] + 3 * 168
 
 
+EVERY_OTHER_DAY = pd.DataFrame({"ID": 1, "TIME": 8 + 48.0 * np.arange(10), "AMT": 2000, "MDV": 1, "LBW": 55})
+
+
+def test_planning_the_next_dose_leaves_earlier_forecasts_alone():
+    plan = EVERY_OTHER_DAY.tail(1).assign(TIME=464, AMT=3000, PLANNED=1)
+    before, after = (
+        forecast(table, scenarios="bleed").forecasts
+        for table in (EVERY_OTHER_DAY, pd.concat([EVERY_OTHER_DAY, plan]))
+    )
+    np.testing.assert_array_equal(after["p_bleed"][:-1], before["p_bleed"][:-1])
+    assert after[["doses", "assumed_iu"]].iloc[-1].tolist() == ["planned", 3000]
+
+
+@pytest.mark.parametrize(("end", "warned"), [(487, True), (470, False)])
+def test_a_record_that_ends_before_the_days_usual_dose_is_warned_of(end, warned):
+    table = pd.concat([EVERY_OTHER_DAY, EVERY_OTHER_DAY.tail(1).assign(TIME=end, AMT=0)])
+    assert ("takes it as missed" in " ".join(forecast(table, scenarios="bleed").warnings)) == warned
+
+
+def test_alerts_of_a_scenario_that_was_not_run_are_refused():
+    with pytest.raises(brjax.InputError, match="'pk' was not run"):
+        forecast(EVERY_OTHER_DAY, scenarios="bleed").alerts(0.001, 1, "pk")
+
+
 def test_the_held_clock_ignores_when_a_record_begins():
     table = events(PATIENTS[0])
     first, later = (

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from brjax.errors import InputError, suggest
 from brjax.fviii import Population, profile
 from brjax.fviii.days import day_count
 from brjax.results.frames import notebook_html
@@ -45,11 +46,15 @@ class Forecast:
             [0, *np.repeat([day_count(one) for one in self.patients.records], len(self.scenarios))]
         )
 
+    def _scenario(self, name: str | None) -> str:
+        if name and name not in self.scenarios:
+            raise InputError(f"The scenario {name!r} was not run. {suggest(name, self.scenarios)}")
+        return name or self.scenarios[-1]
+
     def of(self, patient: object, scenario: str | None = None) -> pd.DataFrame:
         """One patient's rows of `forecasts`. The scenario is by default the last, the best informed."""
-        k = self.patients.position(patient) * len(self.scenarios) + self.scenarios.index(
-            scenario or self.scenarios[-1]
-        )
+        first = self.patients.position(patient) * len(self.scenarios)
+        k = first + self.scenarios.index(self._scenario(scenario))
         return self.forecasts.iloc[self._edges[k] : self._edges[k + 1]]
 
     def activity(self, patient: object, times: np.ndarray, scenario: str | None = None) -> np.ndarray:
@@ -60,7 +65,7 @@ class Forecast:
 
     def alerts(self, threshold: float, days: int, scenario: str | None = None) -> pd.DataFrame:
         """Patients whose latest `days` values of `p_bleed` are all above `threshold`."""
-        rows = self.forecasts[self.forecasts["scenario"] == (scenario or self.scenarios[-1])]
+        rows = self.forecasts[self.forecasts["scenario"] == self._scenario(scenario)]
         chances = rows.groupby("id", sort=False, observed=True)["p_bleed"]
         found = chances.agg(days_above=lambda x: days_above(x.to_numpy(), threshold), p_bleed="last")
         return found[found["days_above"] >= days].sort_values("p_bleed", ascending=False).reset_index()
@@ -95,7 +100,5 @@ class Forecast:
         return notebook_html("Daily bleed forecasts", self.warnings, shown)
 
     def __repr__(self) -> str:
-        return (
-            f"Forecast({len(self.patients):,} patients, scenarios "
-            f"{', '.join(self.scenarios)})\n{self.estimates}"
-        )
+        heading = f"Forecast({len(self.patients):,} patients, scenarios {', '.join(self.scenarios)})"
+        return f"{heading}\n{self.estimates}"
