@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from brjax.errors import DataWarning, InputError, listing
+from brjax.errors import DataWarning, InputError, ModelWarning, listing
 from brjax.fviii import Population, Record, profile
 from brjax.fviii.hierarchy import fit_population
 from brjax.fviii.records import DAY
@@ -29,6 +29,9 @@ from brjax.workflows.records import Inputs, read_inputs
 FILES = ("model.toml", "fit.nc", "summary.json", "report.html")
 FORMAT = 1
 MOST_DOSES = 1_000_000
+MOST_SAMPLES = 100_000
+_NEARLY_A_YEAR = 300
+"""In days."""
 
 
 def fit_pk(
@@ -48,12 +51,13 @@ def fit_pk(
     none. Each of two chains draws `samples`, and up to `max_samples` (8 times as many) until they
     converge. If they do not, the result says so, in `converged` and with a `ConvergenceWarning`.
     """
-    # In hundreds of dimensions the usual acceptance of 0.9 doubles every trajectory's length.
-    settings = Settings(samples=samples, max_samples=max_samples or 8 * samples, acceptance=0.8)
-    if not 50 <= samples <= settings.max_samples <= 100_000:
+    most = max_samples or min(8 * samples, MOST_SAMPLES)
+    if not 50 <= samples <= most <= MOST_SAMPLES:
         raise InputError(
-            f"Give 50 <= samples <= max_samples <= 100,000; found {samples} and {settings.max_samples}."
+            f"Give 50 <= samples <= max_samples <= {MOST_SAMPLES:,}; found {samples} and {most}."
         )
+    # In hundreds of dimensions the usual acceptance of 0.9 doubles every trajectory's length.
+    settings = Settings(samples=samples, max_samples=most, acceptance=0.8)
     inputs = read_inputs(events, model, clock, seed, out, FILES)
     patients, notes = inputs.patients, inputs.notes
     records = patients.records
@@ -67,16 +71,15 @@ def fit_pk(
     if len(patients) < 2 or not counts["samples"] or counts["doses"] > MOST_DOSES:
         raise InputError(
             f"A fit needs at least 2 patients, some samples and at most {MOST_DOSES:,} doses; found "
-            f"{len(patients):,}, {counts['samples']:,} and {counts['doses']:,}. For one patient, "
-            "use forecast or dose."
+            f"{len(patients):,}, {counts['samples']:,} and {counts['doses']:,}. "
+            "For one patient, use forecast or dose."
         )
     start = _structure(inputs, clock, bled=counts["bleeds"] > 0)
     design = start.design(patients.covariates)
     records = [record._replace(design=own) for record, own in zip(records, design, strict=True)]
     family = fitted.family(start, start.population(clock), design)
-    covariates = patients.standardised[
-        :, [name in start.random_covariates for name in inputs.model.random_covariates]
-    ]
+    fitted_covariates = [name in start.random_covariates for name in inputs.model.random_covariates]
+    covariates = patients.standardised[:, fitted_covariates]
     posterior, eta = fit_population(
         family, records, covariates, np.random.default_rng(seed), settings, progress
     )
@@ -87,6 +90,7 @@ def fit_pk(
             start, to_numpy(jax.jit(type(family).values)(family, np.zeros(len(family.free))))
         )
     every = fitted.named(start, posterior.draws)
+    # What is fixed keeps its value from the start, but the correlations are all written anew.
     moved = {place: x for place, x in every.items() if np.ptp(x) > 1e-12}
     kept = {place: x for place, x in every.items() if place[0] == "correlation" and np.abs(x).max() > 1e-12}
     model = fitted.updated(start, kept | moved, **_description(start, patients, counts))
@@ -104,8 +108,9 @@ def fit_pk(
                 "prior": centres[place],
                 "median": np.median(x),
                 **interval(x.ravel()),
+                "rhat": rhat[k],
+                "ess": ess[k],
             }
-            | {"rhat": rhat[k], "ess": ess[k]}
             for k, (place, x) in enumerate(moved.items())
         },
         "diagnostics": vars(diagnostics),
@@ -151,6 +156,14 @@ def _structure(inputs: Inputs, clock: Clock, *, bled: bool) -> ModelFile:
     if clock == "held":
         return model
     span = max(1.0, float(np.ceil(max(record.end for record in patients.records) / DAY)))
+    if model.hazard and model.hazard.trend != "constant" and span < _NEARLY_A_YEAR:
+        inputs.notes.append(
+            ModelWarning(
+                f"The hazard's trend is fitted to {span:g} days, but dose, and forecast by default, use its "
+                "value at one year, which is extrapolated. "
+                "For a model to use with those, fit on the held clock."
+            )
+        )
     return model.model_copy(
         update={"observed_span": span, "assumed": [x for x in model.assumed if x != "observed_span"]}
     )
@@ -160,8 +173,9 @@ def _description(start: ModelFile, patients: Patients, counts: dict[str, Any]) -
     return {
         "name": start.name.removesuffix("_refitted") + "_refitted",
         "citation": "",
-        "source": f"Fitted by brjax fit-pk to {len(patients):,} patients with {counts['samples']:,} "
-        f"samples and {counts['bleeds']:,} bleeds, with priors centred on {start.name}.",
+        "source": f"Fitted by brjax fit-pk to {len(patients):,} patients "
+        f"with {counts['samples']:,} samples and {counts['bleeds']:,} bleeds, "
+        f"with priors centred on {start.name}.",
         "notes": [f"dose_range and lloq are those of {start.name}. Set them to this cohort's."],
         "approximate_covariates": False,
     }

@@ -14,7 +14,9 @@ from brjax.cli.main import app
 from brjax.fviii import hierarchy
 from brjax.io.fviii import fitted
 from brjax.io.fviii.models import read_model
+from brjax.workflows.fit_pk import _structure
 from brjax.workflows.leopold import draw_cohort
+from brjax.workflows.records import read_inputs
 from tests.fviii.cases import events, reference
 from tests.trials import TESTS
 
@@ -122,6 +124,14 @@ def test_the_density_of_etas_and_covariates_and_the_change_of_variables():
 def test_what_the_records_say_nothing_about_is_left_out():
     model = fitted.without(read_model("abrantes_2020"), {"haz", "prior_bleeds"})
     assert (model.hazard, model.etas, model.correlation) == (None, ("cl", "v1", "res"), {"cl,vwf": -0.54})
+
+
+@pytest.mark.parametrize("clock", ["trial", "held"])
+def test_a_trend_fitted_to_a_few_months_is_warned_of(clock):
+    table = events(reference("map_estimates")["patients"][0])
+    inputs = read_inputs(table[table["TIME"] < 2000], "abrantes_2020", clock, 0, None, ())
+    _structure(inputs, clock, bled=True)
+    assert any("extrapolated" in str(note) for note in inputs.notes) == (clock == "trial")
 
 
 def test_one_patient_is_refused():

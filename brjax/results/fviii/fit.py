@@ -43,7 +43,5 @@ class PopulationFit:
         return notebook_html(self.model["name"], self.warnings, {"Parameters": self.parameters})
 
     def __repr__(self) -> str:
-        return (
-            f"PopulationFit({self.summary['patients']:,} patients, "
-            f"converged={self.converged})\n{self.parameters}"
-        )
+        heading = f"PopulationFit({self.summary['patients']:,} patients, converged={self.converged})"
+        return f"{heading}\n{self.parameters}"
