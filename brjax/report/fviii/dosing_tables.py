@@ -29,10 +29,10 @@ def verdict(advice: Advice) -> str:
         return f"By kinetics alone: {best['regimen']}. The model says nothing of bleeds."
     bleeds = _spread(best, "bleeds_per_year", ".1f", " ")
     trough, probability = advice.summary["target"].values()
-    missed = (
-        f" It misses the target: its trough stays above {trough:g} IU/dL with a chance of "
-        f"{chance(best['p_target'])}."
-    ) * bool(best["p_target"] < probability)
+    missed = ""
+    if best["p_target"] < probability:
+        reached = chance(best["p_target"])
+        missed = f" It misses the target: its trough stays above {trough:g} IU/dL with a chance of {reached}."
     if best["current"]:
         return f"Recommended: stay on {best['regimen']}. Expected bleeds a year: {bleeds}.{missed}"
     change = best["iu_per_year"] - current["iu_per_year"]
@@ -55,10 +55,8 @@ def target(advice: Advice) -> str:
             f"No candidate {aim}: none has a probability above "
             f"{chance(advice.regimens['p_target'].max()).lstrip('<')}."
         )
-    return (
-        f"The least factor that {aim} is {least['regimen']} ({least['iu_per_kg_per_year']:,.0f} "
-        "IU/kg a year)."
-    )
+    factor = f"{least['iu_per_kg_per_year']:,.0f} IU/kg a year"
+    return f"The least factor that {aim} is {least['regimen']} ({factor})."
 
 
 def sport(advice: Advice) -> str:
@@ -113,9 +111,8 @@ def regimens(advice: Advice) -> TextTable:
     marks = (", ".join(text for key, text in roles.items() if row[key]) for _, row in shown.iterrows())
     header = [f"{mark.upper()}\n{name}".strip() for mark, name in zip(marks, shown["regimen"], strict=True)]
     note = "Means, with 95% intervals for what is unknown about this patient."
-    note += " Regret is the utility lost against the regimen that would be best if all were known." * (
-        "rank_1" in table
-    )
+    if "rank_1" in table:
+        note += " Regret is the utility lost against the regimen that would be best if all were known."
     rows = [[label, *(column[label] for column in columns)] for label in columns[0]]
     return TextTable(f"{len(shown)} of {len(table):,} regimens", ["", *header], rows, note)
 
@@ -156,7 +153,6 @@ def overview(result: Dosing, most: int) -> TextTable:
                 f"{own['days_above_threshold']} days" * own["alert"],
             ]
     header = ["Patient", "Current", "Recommended", "Least for the trough target", "Bleeds a year", "Alert"]
-    note = f"{len(rows)} of {len(result.advice):,} patients; regimens.csv has them all." * (
-        len(rows) < len(result.advice)
-    )
+    everyone = len(result.advice)
+    note = f"{len(rows)} of {everyone:,} patients; regimens.csv has them all." if len(rows) < everyone else ""
     return TextTable("Patients", header[: len(rows[0])], rows, note, 4)

@@ -16,12 +16,11 @@ _GREY, _BLUE, *_ = OKABE_ITO
 def verdict(fit: PopulationFit) -> str:
     summary, found = fit.summary, fit.summary["diagnostics"]
     return (
-        f"{summary['patients']:,} patients, {summary['samples']:,} samples and "
-        f"{summary['bleeds']:,} bleeds in "
-        f"{summary['days']:,.0f} days. The sampler {'converged' if fit.converged else 'did not converge'}: "
-        f"{found['draws']:,} draws, R-hat at most {found['max_rhat'] or np.inf:.3f}, effective "
-        "sample size at "
-        f"least {found['min_ess']:,.0f}, {found['divergences']} divergences."
+        f"{summary['patients']:,} patients, {summary['samples']:,} samples "
+        f"and {summary['bleeds']:,} bleeds in {summary['days']:,.0f} days. "
+        f"The sampler {'converged' if fit.converged else 'did not converge'}: "
+        f"{found['draws']:,} draws, R-hat at most {found['max_rhat'] or np.inf:.3f}, "
+        f"effective sample size at least {found['min_ess']:,.0f}, {found['divergences']} divergences."
     )
 
 
@@ -44,13 +43,16 @@ def parameters(fit: PopulationFit) -> TextTable:
         )
     header = ["Parameter", "Prior centre", "Median", "95% interval", "R-hat", "Effective size"]
     note = (
-        "Clearances are in dL/h, volumes in dL, activities in IU/dL and hazards per year. omega2 is a "
-        "variance of logs."
+        "Clearances are in dL/h, volumes in dL, activities in IU/dL and hazards per year. "
+        "omega2 is the variance of an eta, which acts on the log scale; res scales the residual error."
     )
+    if fit.model.get("hazard", {}).get("trend") == "gompertz":
+        note += " hazard_rate is the hazard at one year, with no factor VIII."
     return TextTable("Parameters", header, rows, note)
 
 
-def _positive(fit: PopulationFit) -> list[str]:
+def _signed(fit: PopulationFit) -> list[str]:
+    """The parameters whose every draw has the sign of the starting value."""
     return [
         name
         for name, x in fit.draws.items()
@@ -58,10 +60,10 @@ def _positive(fit: PopulationFit) -> list[str]:
     ]
 
 
-@plot(lambda fit: row_layout(_positive(fit), 0.22, [""]))
+@plot(lambda fit: row_layout(_signed(fit), 0.22, [""]))
 def fit_pk_changes(fit: PopulationFit, ax: Axes) -> None:
     """Posterior medians and 95% intervals, as multiples of the starting model's values."""
-    rows = fit.parameters.loc[_positive(fit)]
+    rows = fit.parameters.loc[_signed(fit)]
     median, lower, upper = (rows[key] / rows["prior"] for key in ("median", "lower", "upper"))
     ax.hlines(range(len(rows)), lower, upper, color=_BLUE)
     ax.plot(median, range(len(rows)), "o", ms=4, color=_BLUE)
@@ -82,12 +84,13 @@ def fit_pk_goodness_of_fit(fit: PopulationFit, ax: Axes, *, prediction: str = "i
             chosen[prediction].clip(lower=0.1),
             chosen["value"].clip(lower=0.1),
             "v" if below else "o",
-            ms=3,
+            ms=5 if below else 3,
             mew=0,
             alpha=0.6,
             color=colour,
         )
-    ax.plot(*[[0.1, max(ax.dataLim.max)]] * 2, "--", color="black", linewidth=0.6)
+    ends = [0.1, max(ax.dataLim.max)]
+    ax.plot(ends, ends, "--", color="black", linewidth=0.6)
     ax.set(
         xscale="log",
         yscale="log",

@@ -42,11 +42,9 @@ def verdict(result: Forecast) -> str:
         f"{size} Scenario {best} forecast {found['forecast_days']:,.0f} days with a bleed; there were "
         f"{everyone['days_with_bleed']:,}."
     )
-    return text + (
-        f" Its area under the ROC curve is {_with_interval(found['auc'], 'by_patient', gap=' ')}."
-        if found["auc"]
-        else ""
-    )
+    if not found["auc"]:
+        return text
+    return f"{text} Its area under the ROC curve is {_with_interval(found['auc'], 'by_patient', gap=' ')}."
 
 
 def latest(result: Forecast) -> TextTable:
@@ -75,10 +73,9 @@ def latest(result: Forecast) -> TextTable:
     header = ["Patient", "Samples", "Clearance (dL/h)", "V1 (dL)", "Half-life (h)"]
     header += ["Bleeds", "Doses assumed", "Chance of a bleed"] * forecasting
     which = "The patients at highest risk" if forecasting else "The first patients"
-    note = (
-        f"{which}; estimates.csv has them all. " * (len(rows) > _MOST_PATIENTS)
-        + f"Scenario {result.scenarios[-1]}."
-    )
+    note = f"Scenario {result.scenarios[-1]}."
+    if len(rows) > _MOST_PATIENTS:
+        note = f"{which}; estimates.csv has them all. {note}"
     return TextTable("The day after follow-up" if forecasting else "Latest estimates", header, cells, note)
 
 
@@ -136,9 +133,8 @@ def thresholds(result: Forecast, kind: str) -> TextTable:
     ]
     header = ["Age", "Scenario", "ROC area", "Youden's threshold", "Sensitivity", "Specificity", "J"]
     note = (
-        "95% intervals are from the paper's stratified bootstrap of days. A patient's days are not "
-        "independent, "
-        "so they are too narrow; summary.json also has them by patient."
+        "95% intervals are from the paper's stratified bootstrap of days. "
+        "A patient's days are not independent, so they are too narrow; summary.json also has them by patient."
     )
     return TextTable(_NAMES[kind], header, rows, note, 2)
 
@@ -201,8 +197,8 @@ def beside_the_paper(result: Forecast) -> TextTable:
         "Bleeds / forecast",
     ]
     note = (
-        "Both by the paper's retrospective method. The paper is Abrantes et al. (2019), on the "
-        "LEOPOLD trials, whose "
-        "data are not public. A cohort simulated from its model is expected to resemble it, not to match it."
+        "Both by the paper's retrospective method. "
+        "The paper is Abrantes et al. (2019), on the LEOPOLD trials, whose data are not public. "
+        "A cohort simulated from its model is expected to resemble it, not to match it."
     )
     return TextTable("Beside the paper", header, rows, note, 2)
