@@ -62,11 +62,8 @@ def from_bleeds(
     planned, retrospective = jnp.exp(log_ahead)
     zero = jnp.zeros_like(log_ahead[:1])
     modes = find_modes(individual_model, (population, prior, days), zero)
-    mean, sd = (
-        population.individual(days.design, zero).frailty,
-        population.hazard.trend.frailty_power * prior.root[0, 0],
-    )
+    mean = population.individual(days.design, zero).frailty
+    sd = population.hazard.trend.frailty_power * prior.root[0, 0]
     chance, _ = chance_of_bleed(days.history, planned, mean, sd, nodes=24)
-    return modes, jnp.stack(
-        [chance, _plug_in(population, days.design, prior.at(modes.position), retrospective)]
-    )
+    at_mode = _plug_in(population, days.design, prior.at(modes.position), retrospective)
+    return modes, jnp.stack([chance, at_mode])

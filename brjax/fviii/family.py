@@ -60,20 +60,18 @@ class Family(eqx.Module):
         hazard, etas, variables = centre.hazard, len(centre.etas), len(centre.covariance)
         positive = hazard.trend.positive if hazard else ()
         logged = np.array([name != "shape" or name in positive for name in names])
-        fixed = {
-            "f",
-            *(() if centre.typical.q else ("v2",)),
-            *(("shape",) if hazard and hazard.earliest == hazard.latest else ()),
-        }
-        scalar_sd = np.where(np.isin(names, _WIDE) | ~logged, 1, 0.5) * ~(
-            np.isin(names, [*fixed]) | (logged & (scalars == 0))
-        )
+        unfitted = ["f"] if centre.typical.q else ["f", "v2"]
+        if hazard and hazard.earliest == hazard.latest:
+            unfitted.append("shape")
+        fixed = np.isin(names, unfitted) | (logged & (scalars == 0))
+        scalar_sd = np.where(np.isin(names, _WIDE) | ~logged, 1, 0.5) * ~fixed
         logged &= scalar_sd > 0
         sd = np.sqrt(np.diag(centre.covariance))
         root = np.linalg.cholesky(centre.covariance) / sd[:, None]
         below = np.tril_indices(variables, -1)
         partial = root[below] / np.sqrt(1 - (np.cumsum(root**2, 1) - root**2))[below]
         pairs = np.pad(correlated, (0, variables - etas), constant_values=True)[below]
+        # In the order of `Values`: each part's origin, its prior SD, and whether it is a logarithm.
         groups: list[tuple[Any, Any, Any]] = [
             (np.where(logged, np.log(np.where(logged, scalars, 1)), scalars), scalar_sd, logged),
             (centre.coefficients, coefficient_sd, False),

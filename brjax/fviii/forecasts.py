@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int
 
 from brjax.fviii import daily, interpolation, tables
 from brjax.fviii.cohort import Exposure, Measured, bucket
-from brjax.fviii.days import Days, branches
+from brjax.fviii.days import Branches, Days, branches
 from brjax.fviii.estimates import STARTS, Estimates, estimate, starts
 from brjax.fviii.guesses import Guesses, given_samples
 from brjax.fviii.model import Given
@@ -25,6 +25,8 @@ _DAYS_AT_ONCE = 64
 _COUNTS_AT_ONCE = 384
 _FEWEST_SAMPLES = 8
 _MOST_MOVES = 12
+_WELL_INSIDE = 2.5
+"""How many prior SDs from its table's centre a mode may lie."""
 
 Box = tuple[int, ...]
 """A table's centre, in prior SDs of the kinetic etas."""
@@ -102,12 +104,14 @@ def _in_tiles(
     sequence, places = np.lexsort(keys), np.empty(keys.shape[1], int)
     for lanes in np.split(sequence, 1 + np.flatnonzero(np.diff(keys[:, sequence]).any(0))):
         places[lanes] = size * len(parts) + np.arange(len(lanes))
-        tiles = lanes[np.minimum(np.arange(-(-len(lanes) // size) * size), len(lanes) - 1)].reshape(-1, size)
+        tiles = np.append(lanes, np.full(-len(lanes) % size, lanes[-1])).reshape(-1, size)
         parts += [run(keys[:, lanes[0]].tolist(), tile) for tile in tiles]
     return jax.tree.map(lambda *x: np.concatenate(x, axis=-1)[..., places], *parts)
 
 
 class _Patient:
+    """One record's forecasts, with the tables and the fits to its samples that the scenarios share."""
+
     def __init__(self, model: Forecaster, record: Record, covariates: np.ndarray | None) -> None:
         self.model, self.record, self.covariates, self.days = model, record, covariates, Days.of(record)
         # An epoch is a run of days that know the same samples.
@@ -145,7 +149,7 @@ class _Patient:
         return Forecasts(eta, np.asarray(modes.converged), found[0], found[1], _last_covariance(modes, prior))
 
     @cached_property
-    def _branches(self) -> Any:
+    def _branches(self) -> Branches:
         return branches(self.model.population, self.record, self.days)
 
     def _table(self, box: Box) -> Tables:
@@ -221,7 +225,7 @@ class _Patient:
         room = np.array([bucket(count, _FEWEST_SAMPLES) for count in range(samples.max() + 1)])[samples]
         modes, box = _in_tiles(search, np.vstack([room, box]), _DAYS_AT_ONCE), box.copy()
         offset = prior.at(modes.position)[: len(box)] / self.model.sd - box
-        outside = (np.abs(offset) > 2.5).any(0)
+        outside = (np.abs(offset) > _WELL_INSIDE).any(0)
         modes.converged[outside] = False
         if outside.any() and moves:
             moved = (box + 2 * np.round(offset.clip(-4, 4) / 2).astype(int))[:, outside]
@@ -236,25 +240,16 @@ class _Patient:
         """Each epoch's mode, its table and its guesses."""
         samples = np.repeat(self.samples, STARTS)
         start = starts(self.model.population, len(self.samples))
-        found = self._search(
-            prior,
-            SCENARIOS["pk"],
-            0 * samples,
-            samples,
-            start,
-            np.zeros_like(start[: len(self.model.sd)], int),
-        )
+        central = np.zeros_like(start[: len(self.model.sd)], int)
+        found = self._search(prior, SCENARIOS["pk"], np.zeros_like(samples), samples, start, central)
         modes, box = jax.tree.map(itemgetter((..., found[0].best_of(STARTS))), found)
         guesses = []
         for k, root in enumerate(np.linalg.cholesky(modes.covariance())):
             evidence = self._evidence(
                 SCENARIOS["pk"], tuple(box[:, k].tolist()), np.zeros(1, int), self.samples[[k]]
             )
-            guesses.append(
-                given_samples(
-                    self.model.shared, prior, evidence, Prior(modes.position[:, [k]], root[..., None])
-                )
-            )
+            near = Prior(modes.position[:, [k]], root[..., None])
+            guesses.append(given_samples(self.model.shared, prior, evidence, near))
         return modes, box, guesses
 
     def _from_bleeds(self, scenario: Scenario) -> Forecasts:
@@ -271,10 +266,8 @@ class _Patient:
         modes, chances = _in_tiles(run, 0 * self.epoch[None], _COUNTS_AT_ONCE)
         etas = len(self.model.prior.mean)
         eta, covariance = np.zeros((etas, len(self.epoch))), np.zeros((etas, etas))
-        eta[-1:], covariance[-1, -1] = (
-            prior.at(modes.position),
-            prior.root.item() ** 2 / modes.hessian[0, 0, -1],
-        )
+        eta[-1:] = prior.at(modes.position)
+        covariance[-1, -1] = prior.root.item() ** 2 / modes.hessian[0, 0, -1]
         return Forecasts(eta, modes.converged, chances[0], chances[1], covariance)
 
     def _without_hazard(self, prior: Prior) -> Forecasts:

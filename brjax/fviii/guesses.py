@@ -59,9 +59,8 @@ def _proposals(near: Prior) -> tuple[Float[Array, "axis point"], Float[Array, " 
         ]
     )
     t = matmul(jnp.linalg.inv(root), z - centre)
-    constant = axes * (gammaln((_TAIL + 1) / 2) - gammaln(_TAIL / 2) - np.log(_TAIL / 2) / 2) + np.log(
-        _NEAR_MODE
-    )
+    per_axis = gammaln((_TAIL + 1) / 2) - gammaln(_TAIL / 2) - np.log(_TAIL / 2) / 2
+    constant = axes * per_axis + np.log(_NEAR_MODE)
     student = (
         constant - jnp.log(root.diagonal().prod()) - (_TAIL + 1) / 2 * jnp.log((1 + t**2 / _TAIL).prod(0))
     )

@@ -32,6 +32,7 @@ from brjax.runtime import Held, Progress, in_threads, silent, single_core_jit, t
 
 _ROUNDS = 5
 _PAIRS = 6
+"""Of opposite draws of z, over which each round averages."""
 
 
 class Covariates(NamedTuple):
@@ -124,9 +125,11 @@ def population_model(
 @single_core_jit
 def _score(family: Family, blocks: Sequence[Cohort], u: Array, eta: Array) -> Float[Array, "patient eta"]:
     population = family.population(family.values(u))
-    return jax.grad(lambda eta: sum(log_likelihood(population, *x).sum() for x in _by_block(blocks, eta)))(
-        eta
-    )
+
+    def total(eta: Array) -> Array:
+        return jnp.asarray(sum(log_likelihood(population, *x).sum() for x in _by_block(blocks, eta)))
+
+    return jax.grad(total)(eta)
 
 
 @single_core_jit

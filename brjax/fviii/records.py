@@ -58,7 +58,7 @@ class Doses(NamedTuple):
     reset: Bool[np.ndarray, " dose"]
     """Whether what is left of earlier doses is discarded."""
     known: Float[np.ndarray, " dose"]
-    """From when a forecast may count on the dose; minus infinity if it was planned."""
+    """From when a forecast may count on the dose; minus infinity if it was always planned."""
     order: Float[np.ndarray, " dose"]
 
     @classmethod

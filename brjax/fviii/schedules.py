@@ -55,6 +55,7 @@ def project(doses: Doses, starts: Float[np.ndarray, " start"], horizon: float = 
 
 
 def _taken(time: np.ndarray, when: np.ndarray) -> np.ndarray:
+    """Whether some dose lies within the slack of each `when`."""
     return np.searchsorted(time, when + SLACK, "right") > np.searchsorted(time, when - SLACK)
 
 
@@ -64,10 +65,12 @@ def _schedules(doses: Doses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     recent = rows[:, None] - np.arange(_RECENT)
 
     def middle(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """Which of the recent doses has the median value."""
         ranked = np.where(valid, values[np.maximum(recent, 0)], np.inf).argsort(1, kind="stable")
         return np.maximum(recent[rows, ranked[rows, np.maximum(valid.sum(1) - 1, 0) // 2]], 0)
 
     def explained(period: np.ndarray | float) -> np.ndarray:
+        """The share of the recent doses that came one period after another."""
         before = time[np.maximum(recent, 0)] - period
         testable = (recent >= 0) & (before >= time[0] - SLACK)
         return (testable & _taken(time, before)).sum(1) / np.maximum(testable.sum(1), 1)
@@ -83,6 +86,10 @@ def _schedules(doses: Doses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _weekly(
     time: np.ndarray, starts: np.ndarray, last: np.ndarray, chosen: np.ndarray, horizon: float
 ) -> tuple[np.ndarray, ...]:
+    """For each dose expected after the `chosen` starts: its start, its time, and the dose that it repeats.
+
+    It repeats last week's, or the week before's if last week's was missed.
+    """
     found = []
     for weeks in (1, 2):
         since = starts[chosen] - weeks * WEEK
@@ -105,6 +112,7 @@ def _even(
     usual: np.ndarray,
     horizon: float,
 ) -> tuple[np.ndarray, ...]:
+    """As `_weekly`, for the starts that have a finite interval."""
     since = starts - time[last]
     chosen = np.flatnonzero((last > 0) & (interval <= _LONGEST_INTERVAL) & (since < 3 * interval + SLACK))
     since, interval = since[chosen], interval[chosen]

@@ -98,18 +98,15 @@ def outlook(
     while tiles[-1] < len(regimens):
         tiles.append(int(np.searchsorted(edges, edges[tiles[-1]] + rows, "right")) - 1)
     found = np.empty((3 + len(thresholds), len(regimens), draws))
+    combiners = [np.add, np.minimum, np.maximum] + [np.add] * len(thresholds)  # over a regimen's intervals
 
     def fill(tile: slice) -> None:
         own = edges[tile.start : tile.stop + 1]
         index = np.minimum(own[0] + np.arange(rows), own[-1] - 1)
         amounts = (taken[index] @ left).reshape(rows, 2, draws)
         parts = to_numpy(_intervals(*shared, amounts, hours[index, None], np.array(thresholds, float)))
-        for whole, part, combine in zip(
-            found, parts, [np.add, np.minimum, np.maximum] + [np.add] * len(thresholds), strict=True
-        ):
-            for k, (first, stop) in enumerate(
-                zip(own[:-1] - own[0], own[1:] - own[0], strict=True), tile.start
-            ):
+        for whole, part, combine in zip(found, parts, combiners, strict=True):
+            for k, (first, stop) in enumerate(pairwise(own - own[0]), tile.start):
                 combine.reduce(part[first:stop], out=whole[k])
 
     with jax.enable_x64(True):

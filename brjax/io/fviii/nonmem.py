@@ -1,5 +1,7 @@
 """An event table in NONMEM's style."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -106,44 +108,33 @@ def _dosing(table: Table, amount: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
     dosed = amount > 0
     duration = amount / np.where(rate > 0, rate, np.inf)
     repeated = dosed & ((additional > 0) | (steady > 0))
-    for name, bad, problem, remedy in (
-        (
-            "RATE",
-            rate < 0,
-            "has unsupported codes",
-            "Give IU/h, or 0 for a bolus; -1 and -2 need a model of it.",
-        ),
-        ("RATE", duration > 1e4, "makes an infusion last over a year", "Give IU/h."),
-        ("CMT", dosed & ~np.isin(compartment, (0, 1)), "has doses outside the central compartment", "Use 1."),
-        (
-            "ADDL",
-            (additional < 0) | (additional % 1 > 0),
-            "must be a whole number from 0",
-            "Count further doses.",
-        ),
-        ("ADDL", additional > MOST_DOSES, f"asks for over {MOST_DOSES:,} doses", "List fewer."),
-        (
-            "SS",
-            ~np.isin(steady, (0, 1, 2)),
-            "has unsupported codes",
-            "Use 0, 1, or 2 to add to earlier doses.",
-        ),
-        ("SS", ~dosed & (steady > 0), "marks rows with no amount", "A steady state needs AMT and II."),
-        (
-            "ADDL",
-            (additional > 0) & dosed & (interval <= 0),
-            "has no positive II beside it",
-            "Give II in hours.",
-        ),
-        ("SS", (steady > 0) & dosed & (interval <= 0), "has no positive II beside it", "Give II in hours."),
-        (
-            "II",
-            repeated & (interval > 0) & (duration > 100 * interval),
-            "is far shorter than the infusion",
-            "Check RATE.",
-        ),
-    ):
-        _refuse(table, name, bad, problem, remedy)
+    unspaced = dosed & (interval <= 0)
+    refuse = partial(_refuse, table)
+    refuse(
+        "RATE",
+        rate < 0,
+        "has unsupported codes",
+        "Give IU/h, or 0 for a bolus; -1 and -2 need a model of it.",
+    )
+    refuse("RATE", duration > 1e4, "makes an infusion last over a year", "Give IU/h.")
+    refuse(
+        "CMT", dosed & ~np.isin(compartment, (0, 1)), "has doses outside the central compartment", "Use 1."
+    )
+    refuse(
+        "ADDL",
+        (additional < 0) | (additional % 1 > 0),
+        "must be a whole number from 0",
+        "Count further doses.",
+    )
+    refuse("ADDL", additional > MOST_DOSES, f"asks for over {MOST_DOSES:,} doses", "List fewer.")
+    refuse(
+        "SS", ~np.isin(steady, (0, 1, 2)), "has unsupported codes", "Use 0, 1, or 2 to add to earlier doses."
+    )
+    refuse("SS", ~dosed & (steady > 0), "marks rows with no amount", "A steady state needs AMT and II.")
+    refuse("ADDL", unspaced & (additional > 0), "has no positive II beside it", "Give II in hours.")
+    refuse("SS", unspaced & (steady > 0), "has no positive II beside it", "Give II in hours.")
+    overlapping = repeated & (interval > 0) & (duration > 100 * interval)
+    refuse("II", overlapping, "is far shorter than the infusion", "Check RATE.")
     return (
         duration,
         interval,

@@ -19,6 +19,7 @@ from brjax.spec.weights import Weights
 
 CRITERIA = ("bleeds", "consumption", "infusions")
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_Vial = Annotated[Whole, Field(ge=1, le=100_000)]
 
 
 def _weekday(name: str) -> str:
@@ -46,10 +47,8 @@ class _Timing(Section):
             gap = DAY * self.every
             return Regimen(tuple(hour + gap * k for k in range(len(doses))), tuple(doses), gap * len(doses))
         times = [hour + DAY * WEEKDAYS.index(day) for day in self.days or ()]
-        times, doses = zip(
-            *sorted(zip(times, np.resize(doses, len(times)).tolist(), strict=True)), strict=True
-        )
-        return Regimen(tuple(times), tuple(doses), WEEK)
+        amounts = np.resize(doses, len(times))[np.argsort(times)]
+        return Regimen(tuple(sorted(times)), tuple(amounts.tolist()), WEEK)
 
 
 class Schedule(_Timing):
@@ -117,13 +116,7 @@ EXTENDED = _usual_schedules(["Mon"], 5.0, 4.0, ["Mon", "Thu"])
 
 
 class Plan(Section):
-    vials: Annotated[list[Annotated[Whole, Field(ge=1, le=100_000)]], Field(min_length=1, max_length=50)] = [
-        250,
-        500,
-        1000,
-        2000,
-        3000,
-    ]
+    vials: Annotated[list[_Vial], Field(min_length=1, max_length=50)] = [250, 500, 1000, 2000, 3000]
     most_vials: Annotated[Whole, Field(ge=1)] | None = None
     dose_range: tuple[Positive, Annotated[Positive, Field(le=1000)]] | None = None
     schedules: Annotated[list[Schedule], Field(max_length=200)] | None = None

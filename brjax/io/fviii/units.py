@@ -15,10 +15,8 @@ def after_last_dose(population: Population, record: Record) -> Float[np.ndarray,
         return np.zeros(len(samples.time))
     # Complex numbers sort by their real part and then their imaginary one.
     last = np.searchsorted(doses.time + 1j * doses.order, samples.time + 1j * samples.order) - 1
-    kinetics, hours = (
-        population.typical_for(record.design).kinetics,
-        np.maximum(samples.time - doses.time[last], 0),
-    )
+    kinetics = population.typical_for(record.design).kinetics
+    hours = np.maximum(samples.time - doses.time[last], 0)
     peak = kinetics.f * doses.amount[last] / kinetics.v1 * (hours >= doses.duration[last])
     return (last >= 0) * (peak * np.exp(-kinetics.cl / kinetics.v1 * hours) + 1e-9)
 
@@ -30,6 +28,7 @@ def check(
     records: list[Record],
     expected: list[np.ndarray],
 ) -> None:
+    """Refuse what looks like another unit. `expected` is each record's `after_last_dose`."""
     per_ml, per_litre, per_kg, in_days = np.zeros((4, len(table)), bool)
     ratios = np.full(len(table), np.nan)
     for record, typical in zip(records, expected, strict=True):

@@ -29,6 +29,7 @@ class Sketch(NamedTuple):
 
 
 def spread(count: int, most: int) -> Int[np.ndarray, " chosen"]:
+    """At most `most` evenly spaced positions among `count`."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
@@ -120,10 +121,14 @@ class Outcomes:
         ascending, bleeds = np.sort(forecast), np.sort(forecast[self.bled])
         places = np.searchsorted(ascending, bleeds[spread(len(bleeds), 300)]) / len(forecast)
         counts = np.stack([np.bincount(self.patient, x) for x in (self.bled, forecast)])
-        along = (x[cuts] for x in (curve.sensitivity, curve.specificity, curve.precision))
         return Sketch(
-            *along, ascending[spread(len(forecast), 201)], places, counts[:, spread(self.patients, 200)]
-        )  # type: ignore[call-arg]
+            curve.sensitivity[cuts],
+            curve.specificity[cuts],
+            curve.precision[cuts],
+            ascending[spread(len(forecast), 201)],
+            places,
+            counts[:, spread(self.patients, 200)],
+        )
 
     def _stratified(self, curve: Curve) -> Curve:
         """The paper's: days with and without a bleed are resampled apart, as if independent."""
@@ -154,13 +159,14 @@ def _statistics(curve: Curve, thresholds: np.ndarray, bias: Any) -> dict[str, An
     with np.errstate(divide="ignore", invalid="ignore"):
         youden = curve.youden()
         best = youden.argmax(-1)
+        zero_or_nan = 0 * youden[..., 0]
 
         def at_best(x: np.ndarray) -> np.ndarray:
-            return np.take_along_axis(x, best[..., None], -1)[..., 0] + 0 * youden[..., 0]
+            return np.take_along_axis(x, best[..., None], -1)[..., 0] + zero_or_nan
 
         return {
             "auc": np.clip(curve.area() - bias, 0, 1),
-            "threshold": thresholds[best] + 0 * youden[..., 0],
+            "threshold": thresholds[best] + zero_or_nan,
             "sensitivity": at_best(curve.sensitivity),
             "specificity": at_best(curve.specificity),
             "youden_j": at_best(youden),
