@@ -35,10 +35,10 @@ class Grid(NamedTuple):
         return Grid(self.spacing / 2, self.span + 1, "float64")
 
 
-def normalised(log_weights: Array) -> Array:
+def normalised(log_weights: Float[Array, "node ..."]) -> Array:
     """Weights that sum to 1, so that a density narrower than the grid still integrates to 1."""
     weights = jnp.exp(log_weights)
-    return weights / weights.sum()
+    return weights * (1 / node_sum(weights))[None]
 
 
 def node_sum(x: Float[Array, "node ..."]) -> Array:
@@ -46,37 +46,54 @@ def node_sum(x: Float[Array, "node ..."]) -> Array:
     return matmul(jnp.ones(len(x), x.dtype), x.reshape(len(x), -1)).reshape(x.shape[1:])
 
 
-def correlate(z: Float[Array, "2 ..."], rho: Float[Array, ""]) -> Float[Array, "2 ..."]:
+def correlate(z: Float[Array, "2 ... #patient"], rho: Float[Array, " #patient"]) -> Float[Array, "2 ..."]:
     """From independent standard normal pairs to pairs with correlation `rho`."""
-    return jnp.stack([z[0], rho * z[0] + jnp.sqrt(jnp.maximum(1 - rho**2, 1e-12)) * z[1]])
+    rho = rho.reshape(*[1] * (z.ndim - 2), -1)
+    second = rho * z[0] + jnp.sqrt(jnp.maximum(1 - rho**2, 1e-12)) * z[1]
+    return jnp.stack([jnp.broadcast_to(z[0], second.shape), second])
 
 
-def pair_weights(z: Float[Array, "2 node"], rho: Float[Array, ""]) -> Float[Array, "node node"]:
-    """The standard bivariate normal density on every pair of nodes."""
+def pair_weights(
+    z: Float[Array, "2 node #patient"], rho: Float[Array, " #patient"]
+) -> Float[Array, "node node #patient"]:
+    """The standard bivariate normal density on every pair of nodes, in the precision of `z`."""
     first, second = z[0][:, None], z[1][None]
-    return normalised(-(first**2 + (second - rho * first) ** 2 / jnp.maximum(1 - rho**2, 1e-12)) / 2)
+    slope, precision = (x.astype(z.dtype)[None, None] for x in (rho, 1 / jnp.maximum(1 - rho**2, 1e-12)))
+    log_weights = -(first**2 + (second - slope * first) ** 2 * precision) / 2
+    return normalised(log_weights.reshape(-1, log_weights.shape[-1])).reshape(log_weights.shape)
+
+
+def weigh(weights: Float[Array, "a b #patient"], x: Float[Array, "a patient"]) -> Float[Array, "b patient"]:
+    """The sum over `a`: one matrix product where the patients share their weights."""
+    if weights.shape[-1] == 1:
+        return matmul(weights[..., 0].T, x)
+    return reduce(jnp.add, (own * row[None] for own, row in zip(weights, x, strict=True)))
+
+
+def _as_shared(x: Float[Array, "... patient"], scale: Float[Array, " patient"], like: Array) -> Array:
+    """The cotangent `x * scale`, summed over the patients if they share `like`."""
+    return matmul(x, scale)[..., None] if like.shape[-1] == 1 else x * scale.reshape(*[1] * (x.ndim - 1), -1)
 
 
 @jax.custom_vjp
 def double_sum(
     first: Float[Array, "node patient"], second: Float[Array, "node patient"], z: Array, rho: Array
 ) -> Float[Array, " patient"]:
-    """F1' W F2, where W is `pair_weights`. The nodes `z` are constants."""
+    """F1' W F2, where W is `pair_weights`. The nodes `z` are constants, the same for both traits."""
     return _sum_forward(first, second, z, rho)[0]
 
 
 def _sum_forward(first: Array, second: Array, z: Array, rho: Array) -> tuple[Array, tuple[Array, ...]]:
-    inner = matmul(pair_weights(z, rho).astype(first.dtype), second)
-    return node_sum(first * inner), (first, second, z, rho, inner)
+    weights, slope = jax.jvp(partial(pair_weights, z), (rho,), (jnp.ones_like(rho),))
+    inner = weigh(weights, second)
+    return node_sum(first * inner), (first, second, weights, slope, rho, inner)
 
 
 def _sum_backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array, Array, None, Array]:
     """Through rho, not through all of W: that would need products along the patient axis, which are slow."""
-    first, second, z, rho, inner = saved
-    both = jax.jvp(partial(pair_weights, z[::-1]), (rho,), (jnp.ones_like(rho),))
-    outer, slope = (matmul(w.astype(first.dtype), first) for w in both)
-    by_rho = matmul(node_sum(second * slope), cotangent)
-    return cotangent[None] * inner, cotangent[None] * outer, None, by_rho.astype(rho.dtype)
+    first, second, weights, slope, rho, inner = saved
+    by_rho = _as_shared(node_sum(second * weigh(slope, first)), cotangent, rho)
+    return cotangent[None] * inner, cotangent[None] * weigh(weights, first), None, by_rho.astype(rho.dtype)
 
 
 double_sum.defvjp(_sum_forward, _sum_backward)
@@ -84,16 +101,16 @@ double_sum.defvjp(_sum_forward, _sum_backward)
 
 def _inverse_sigmoids(offset: Array, sign: Array, shift: Array) -> list[Float[Array, "node patient"]]:
     """1 + exp(-sign (offset + shift)), with an exponential for each patient and each node, not each pair."""
-    patient, down, up = jnp.where(sign == 0, 0, jnp.exp(-sign * offset)), jnp.exp(-shift), jnp.exp(shift)
-    return [
-        1 + patient[t, None] * jnp.where(sign[t, None] > 0, down[t, :, None], up[t, :, None])
-        for t in range(len(offset))
-    ]
+    patient, up = jnp.where(sign == 0, 0, jnp.exp(-sign * offset)), jnp.exp(shift)
+    down = 1 / up
+    return [1 + patient[t, None] * jnp.where(sign[t, None] > 0, down[t], up[t]) for t in range(len(offset))]
 
 
 @jax.custom_vjp
 def logistic_product(
-    offset: Float[Array, "term patient"], sign: Float[Array, "term patient"], shift: Float[Array, "term node"]
+    offset: Float[Array, "term patient"],
+    sign: Float[Array, "term patient"],
+    shift: Float[Array, "term node #patient"],
 ) -> Float[Array, "node patient"]:
     """The product over terms of sigmoid(sign * (offset + shift)). A term whose sign is 0 is left out."""
     return 1 / reduce(jnp.multiply, _inverse_sigmoids(offset, sign, shift))
@@ -109,7 +126,7 @@ def _product_backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array
     offset, sign, shift, product = saved
     posterior = cotangent * product
     scores = [posterior - posterior / inverse for inverse in _inverse_sigmoids(offset, sign, shift)]
-    by_node = [matmul(score, own) for score, own in zip(scores, sign, strict=True)]
+    by_node = [_as_shared(score, own, shift) for score, own in zip(scores, sign, strict=True)]
     return sign * jnp.stack([node_sum(score) for score in scores]), None, jnp.stack(by_node)
 
 

@@ -23,8 +23,8 @@ class Conditional(NamedTuple):
     """A block's traits given its Gaussian outcomes, and what the other outcomes need."""
 
     mean: Float[Array, "trait patient"]
-    sd: Float[Array, " trait"]
-    rho: Float[Array, ""]
+    sd: Float[Array, "trait #patient"]
+    rho: Float[Array, " #patient"]
     eta: Float[Array, "criterion patient"]
     """The linear predictors at the traits' mean."""
     log_likelihood: Float[Array, " patient"]
@@ -38,28 +38,28 @@ def condition(structure: Structure, parameters: Parameters, block: Observations)
     gaussian = [i for i, g in enumerate(structure.groups) if isinstance(g.outcome, Continuous)]
     if not gaussian:
         zero = jnp.zeros_like(eta[0])
-        return Conditional(jnp.stack([zero, zero]), jnp.ones(2, eta.dtype), rho, eta, zero)
+        return Conditional(jnp.stack([zero, zero]), jnp.ones((2, 1), eta.dtype), rho[None], eta, zero)
 
     def rows(x: Held) -> Array:
         return jnp.concatenate([x[structure.groups[i].rows] for i in gaussian])
 
     sd = jnp.concatenate([parameters.extras[i][:, 0] for i in gaussian])
-    observed = rows(block.observed)[:, 0]
-    scale = jnp.where(observed, 1 / sd, 0)
-    residual = (jnp.concatenate([block.y[i][:, 0] for i in gaussian]) - rows(eta)) * scale[:, None]
-    loadings = rows(parameters.loadings) * scale[:, None]
-    (a, b), (_, c) = matmul(loadings.T, loadings)
+    observed = rows(block.observed) if block.mixed else rows(block.observed)[:, :1]
+    residual = (jnp.concatenate([block.y[i][:, 0] for i in gaussian]) - rows(eta)) * (observed / sd[:, None])
+    loadings = (rows(parameters.loadings) / sd[:, None]).T
+    terms = loadings[0] ** 2, loadings[0] * loadings[1], loadings[1] ** 2, jnp.log(2 * np.pi * sd**2)
+    a, b, c, constant = (matmul(term, observed.astype(sd.dtype)) for term in terms)
     # The covariance (R^-1 + L'L)^-1, written so that it stays finite as rho approaches 1.
     free = 1 - rho**2
     determinant = 1 + a + c + 2 * rho * b + free * (a * c - b**2)
     first, second, cross = 1 + free * c, 1 + free * a, rho - free * b
-    covariance = jnp.array([[first, cross], [cross, second]]) / determinant
-    evidence = matmul(loadings.T, residual)
-    mean = matmul(covariance, evidence)
-    constant = jnp.where(observed, jnp.log(2 * np.pi * sd**2), 0).sum() + jnp.log(determinant)
+    evidence = matmul(loadings, residual)
+    pulls = first * evidence[0] + cross * evidence[1], cross * evidence[0] + second * evidence[1]
+    mean = jnp.stack([pull * (1 / determinant) for pull in pulls])
+    constant += jnp.log(determinant)
     return Conditional(
         mean=mean,
-        sd=jnp.sqrt(jnp.stack([first, second]) / determinant),
+        sd=jnp.sqrt(jnp.stack([first, second]) / determinant[None]),
         rho=cross / jnp.sqrt(first * second),
         eta=eta + matmul(parameters.loadings, mean),
         log_likelihood=(node_sum(mean * evidence) - node_sum(residual**2) - constant) / 2,
@@ -71,7 +71,7 @@ def on_nodes(
     parameters: Parameters,
     block: Observations,
     given: Conditional,
-    z: Float[Array, "trait node"],
+    z: Float[Array, "trait node #patient"],
     grid: Grid,
     trait: int | None,
 ) -> tuple[Float[Array, "node patient"], Float[Array, " patient"]]:
@@ -79,25 +79,29 @@ def on_nodes(
 
     The second result is a log factor that is the same at every node.
     """
-    shifts = matmul((z * given.sd[:, None]).T, parameters.loadings.T)
+    nodes, loadings = (x.astype(grid.dtype) for x in (z * given.sd[:, None], parameters.loadings))
     constant = jnp.zeros_like(given.log_likelihood)
     product = jnp.ones((z.shape[1], len(constant)), grid.dtype)
     logistic = []
     for group, y, extra in zip(structure.groups, block.y, parameters.extras, strict=True):
         if isinstance(group.outcome, Continuous) or trait not in (None, group.trait):
             continue
-        eta, observed, shift = given.eta[group.rows], block.observed[group.rows], shifts[:, group.rows]
+        eta, observed = given.eta[group.rows], block.observed[group.rows]
+        if trait is None:
+            shift = matmul(loadings[group.rows], nodes.reshape(2, -1)).reshape(-1, *nodes.shape[1:])
+        else:
+            shift = loadings[group.rows, trait, None, None] * nodes[None, trait]
         y, extra = jnp.asarray(y), jnp.asarray(extra)
         terms = jax.vmap(type(group.outcome).logistic_terms)(group.outcome, y, eta, extra)
         if terms is None:
-            log_prob = _log_prob(group, y, eta[:, None] + shift.T[..., None], extra)
+            log_prob = _log_prob(group, y, eta[:, None] + shift, extra)
             product *= jnp.exp(
                 sum(jnp.where(seen[None], one, 0) for seen, one in zip(observed, log_prob, strict=True))
             ).astype(grid.dtype)
         else:
             offset, sign, rest = terms
             logistic.append(
-                (jnp.concatenate(offset), jnp.concatenate(sign), jnp.repeat(shift.T, sign.shape[1], 0))
+                (jnp.concatenate(offset), jnp.concatenate(sign), jnp.repeat(shift, sign.shape[1], 0))
             )
             constant += node_sum(rest)
     if logistic:
@@ -119,13 +123,13 @@ def block_log_likelihood(
     at = partial(on_nodes, structure, parameters, block, given)
     if structure.full:
         z = jnp.asarray(grid.disc)
-        product, constant = at(correlate(z, given.rho), grid, None)
+        product, constant = at(correlate(z[..., None], given.rho), grid, None)
         integral = matmul(normalised(-(z**2).sum(0) / 2).astype(grid.dtype), product)
     else:
         # Each outcome depends on one trait, so the double integral is F1' W F2.
-        z = jnp.asarray(np.stack([grid.nodes, grid.nodes]))
+        z = jnp.asarray(np.stack([grid.nodes, grid.nodes]))[..., None]
         (first, constant), (second, rest) = at(z, grid, 0), at(z, grid, 1)
-        integral = double_sum(first, second, z, given.rho)
+        integral = double_sum(first, second, z.astype(grid.dtype), given.rho)
         constant += rest
     return given.log_likelihood + constant + jnp.log(integral.astype(constant.dtype))
 

@@ -131,3 +131,5 @@ class Observations(eqx.Module):
     observed: Bool[Held, "*block criterion patient"]
     count: Float[Held, "*block patient"]
     """How many patients a row stands for; 0 for padding."""
+    mixed: bool = eqx.field(static=True, default=True)
+    """False if the patients of each block share one pattern of missing Gaussian outcomes."""

@@ -15,7 +15,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from brjax.decision import noise
-from brjax.inference.quadrature import Grid, correlate, node_sum, pair_weights
+from brjax.inference.quadrature import Grid, correlate, node_sum, pair_weights, weigh
 from brjax.latent.likelihood import condition, on_nodes
 from brjax.latent.structure import Observations, Parameters, Structure
 from brjax.runtime import Held, materialise, matmul
@@ -53,23 +53,24 @@ class TraitSampler(eqx.Module):
         given = condition(self.structure, parameters, block)
         at = partial(on_nodes, self.structure, parameters, block, given)
 
-        def through(point: Array, nodes: np.ndarray) -> Array:
-            return (point - grid.spacing * jnp.round(point / grid.spacing))[:, None] + nodes.astype(
-                point.dtype
-            )
+        def through(point: Float[Array, "2 #patient"], nodes: Float[np.ndarray, "#2 node"]) -> Array:
+            offset = point - grid.spacing * jnp.round(point / grid.spacing)
+            return offset[:, None] + nodes[..., None].astype(point.dtype)
 
         if self.structure.full:
-            independent = through(normal, grid.disc)
-            z = correlate(independent, given.rho)
-            weights = jnp.exp(-(independent**2).sum(0) / 2)[:, None] * at(z, grid, None)[0]
-            chosen = z[:, _choose(weights, uniform[0])]
+            independent = through(normal[:, None], grid.disc)
+            on_disc = at(correlate(independent, given.rho), grid, None)[0]
+            node = _choose(jnp.exp(-(independent**2).sum(0) / 2) * on_disc, uniform[0])
+            chosen = correlate(independent[:, node, 0], given.rho)
         else:
-            z = through(correlate(normal, given.rho), grid.nodes[None])
-            first, second, pairs = at(z, grid, 0)[0], at(z, grid, 1)[0], pair_weights(z, given.rho)
-            a = _choose(first * matmul(pairs, second), uniform[0])
-            row = matmul(pairs.T, (np.arange(len(pairs))[:, None] == a[None]).astype(pairs.dtype))
-            chosen = z[:, :1] + grid.spacing * jnp.stack([a, _choose(row * second, uniform[1])])
-        return given.mean + given.sd[:, None] * chosen
+            z = through(correlate(normal[:, None], given.rho), grid.nodes[None])
+            first, second = at(z, grid, 0)[0], at(z, grid, 1)[0]
+            # The density is symmetric in the traits, so swapping their nodes transposes it.
+            pairs, transposed = (pair_weights(x.astype(grid.dtype), given.rho) for x in (z, z[::-1]))
+            a = _choose(first * weigh(transposed, second), uniform[0])
+            row = weigh(pairs, (np.arange(len(pairs))[:, None] == a[None]).astype(pairs.dtype))
+            chosen = z[:, 0] + grid.spacing * jnp.stack([a, _choose(row * second, uniform[1])])
+        return given.mean + given.sd * chosen
 
 
 def _choose(weights: Float[Array, "node patient"], uniform: Float[Array, ""]) -> Array:

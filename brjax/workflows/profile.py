@@ -12,6 +12,7 @@ from brjax.errors import InputError
 from brjax.io.cohort import Cohort
 from brjax.io.new_patients import NewPatients
 from brjax.io.tables import Source
+from brjax.latent.blocks import Plan
 from brjax.latent.ranker import Patients, Ranker
 from brjax.results import checks
 from brjax.results.fit import LatentFit
@@ -48,7 +49,7 @@ def _profile(fit: LatentFit, one: Cohort) -> Profile:
     # The sweep is a batch of copies of the patient, each with another confidence.
     mean, (confidence,) = one.preferences
     rows = np.zeros(ranking.batch_shape(1), int)
-    batch = ranking.load_batch(ready, one, rows)
+    batch = ranking.load_batch(ready, one, Plan(rows, mixed=False))
     swept = replace(
         batch,
         mean_weights=mean.repeat(rows.size, 0).T.astype(np.float32),

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Split
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from brjax.io.cohort import Cohort
 from brjax.latent import blocks
@@ -76,21 +76,21 @@ def batch_shape(patients: int) -> tuple[int, int]:
     return devices, batch_size(-(-patients // devices))
 
 
-def batches(fit: LatentFit, cohort: Cohort) -> Iterator[Int[np.ndarray, "block patient"]]:
-    """Row numbers of equal-sized batches, padded with -1, in blocks that `TraitSampler` can take."""
+def batches(fit: LatentFit, cohort: Cohort) -> Iterator[blocks.Plan]:
+    """Equal-sized batches, in blocks that `TraitSampler` can take."""
     devices, size = batch_shape(len(cohort))
     if cohort.observations is None:
-        plan = np.pad(np.arange(len(cohort)), (0, -len(cohort) % size), constant_values=-1).reshape(-1, size)
+        rows = np.pad(np.arange(len(cohort)), (0, -len(cohort) % size), constant_values=-1)
+        rows, mixed = rows.reshape(-1, size), False
     else:
-        plan = blocks.plan(fit.model.structure, cohort.observations, sizes=size >> np.arange(4))
-    each = devices * size // plan.shape[1]
-    return iter(
-        np.pad(plan, ((0, -len(plan) % each), (0, 0)), constant_values=-1).reshape(-1, each, plan.shape[1])
-    )
+        rows, mixed = blocks.plan(fit.model.structure, cohort.observations, sizes=size >> np.arange(4))
+    each = devices * size // rows.shape[1]
+    rows = np.pad(rows, ((0, -len(rows) % each), (0, 0)), constant_values=-1)
+    return (blocks.Plan(batch, mixed) for batch in rows.reshape(-1, each, rows.shape[1]))
 
 
-def load_batch(ready: Engine, cohort: Cohort, rows: Int[np.ndarray, "block patient"]) -> Patients:
-    flat = rows.ravel().clip(0)
+def load_batch(ready: Engine, cohort: Cohort, batch: blocks.Plan) -> Patients:
+    flat = batch.rows.ravel().clip(0)
     mean, confidence = (x if len(x) == 1 else x[flat] for x in cohort.preferences)
     covariates, mean, confidence = (
         x.T.astype(np.float32, "C") for x in (cohort.covariates[flat], mean, confidence)
@@ -99,7 +99,10 @@ def load_batch(ready: Engine, cohort: Cohort, rows: Int[np.ndarray, "block patie
         return Patients(covariates, mean, confidence)
     with jax.enable_x64(True):
         return Patients(
-            covariates, mean, confidence, _draw_traits(ready.traits, blocks.gather(cohort.observations, rows))
+            covariates,
+            mean,
+            confidence,
+            _draw_traits(ready.traits, blocks.gather(cohort.observations, batch)),
         )
 
 
@@ -152,13 +155,14 @@ def rank_patients(
         groups or Groups.of({}, len(cohort)),
     )
 
-    def work(rows: np.ndarray) -> tuple[np.ndarray, Any, np.ndarray]:
-        patients, real = load_batch(ready, cohort, rows), rows.ravel() >= 0
+    def work(batch: blocks.Plan) -> tuple[np.ndarray, Any, np.ndarray]:
+        patients, real = load_batch(ready, cohort, batch), batch.rows.ravel() >= 0
+        rows = batch.rows.ravel()[real]
         means = _predict(ready.means, patients) if predictions else None
         ranks, columns, by_block, means = jax.tree.map(
             itemgetter(real), to_numpy((*rank_batch(ready.ranker, patients), means))
         )
-        return rows.ravel()[real], (ranks, columns, means), groups.sums(by_block, rows.ravel()[real])
+        return rows, (ranks, columns, means), groups.sums(by_block, rows)
 
     done, results = 0, None
     totals: Any = 0

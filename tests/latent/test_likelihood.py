@@ -26,6 +26,13 @@ def _double_precision():
         yield
 
 
+@pytest.fixture
+def mixed_blocks(request, monkeypatch):
+    """Whether a block may hold several patterns of missing continuous outcomes."""
+    monkeypatch.setattr(blocks, "_MIXED_COST", 0 if request.param else 1e9)
+    return request.param
+
+
 def ours(model, trial, grid):
     patients = jax.device_put(in_blocks(model.structure, trial.observations, grid))
     return jax.jit(
@@ -34,17 +41,20 @@ def ours(model, trial, grid):
 
 
 @pytest.mark.parametrize(
-    "spec",
+    ("spec", "mixed_blocks"),
     [
-        mixed_spec(),
-        mixed_spec(**FULL),
-        mixed_spec(["score", "grade", "rash"]),
-        mixed_spec(["grade", "survival"]),
-        mixed_spec(["score", "marker"]),
+        pytest.param(mixed_spec(), False, id="by_role"),
+        pytest.param(mixed_spec(), True, id="by_role, mixed blocks"),
+        pytest.param(mixed_spec(**FULL), False, id="full"),
+        pytest.param(mixed_spec(["score", "rash", "marker"], **FULL), True, id="full, mixed blocks"),
+        pytest.param(mixed_spec(["score", "grade", "rash"]), False, id="single precision"),
+        pytest.param(mixed_spec(["score", "grade", "rash"]), True, id="single precision, mixed blocks"),
+        pytest.param(mixed_spec(["grade", "survival"]), False, id="one role"),
+        pytest.param(mixed_spec(["score", "marker"]), False, id="continuous"),
     ],
-    ids=["by_role", "full", "single precision", "one role", "continuous"],
+    indirect=["mixed_blocks"],
 )
-def test_value_and_gradient_match_brute_force(spec):
+def test_value_and_gradient_match_brute_force(spec, mixed_blocks):
     table, rng = mixed_trial(60), np.random.default_rng(1)
     table = pd.concat([table, table[:10].assign(id=list("abcdefghij"))])  # identical rows are merged
     model, trial = prepared(spec, table)
@@ -72,8 +82,12 @@ def test_a_finer_grid_converges_on_brute_force():
     assert ours(model, trial, Grid().finer())(parameters)[0] == pytest.approx(exact, abs=1e-5)
 
 
-@pytest.mark.parametrize(("options", "rho"), [({}, 0.3), ({}, 0.995), (FULL, -0.6)])
-def test_drawn_traits_follow_their_posterior(options, rho):
+@pytest.mark.parametrize(
+    ("options", "rho", "mixed_blocks"),
+    [({}, 0.3, False), ({}, 0.995, False), ({}, 0.7, True), (FULL, -0.6, True)],
+    indirect=["mixed_blocks"],
+)
+def test_drawn_traits_follow_their_posterior(options, rho, mixed_blocks):
     table, draws = mixed_trial(45), 20_000
     model, trial = prepared(mixed_spec(**options), table)
     parameters = brute_force.random_parameters(model, np.random.default_rng(3), rho)
@@ -81,8 +95,12 @@ def test_drawn_traits_follow_their_posterior(options, rho):
     sampler = TraitSampler.of(
         model.structure, repeated, first_grid(model.structure), np.random.default_rng(0)
     )
-    rows = blocks.plan(model.structure, trial.observations, sizes=np.array([16]))[0]
-    block = jax.tree.map(lambda x: x[0], blocks.gather(trial.observations, rows[None]))
+    planned = blocks.plan(model.structure, trial.observations, sizes=np.array([16]))
+    rows, block = planned.rows[0], jax.tree.map(lambda x: x[0], blocks.gather(trial.observations, planned))
+    assert (
+        len(np.unique(block.observed[[model.criteria.index(x) for x in ("score", "marker")]].T, axis=0))
+        > mixed_blocks
+    )
     drawn = np.asarray(jax.jit(TraitSampler.__call__)(sampler, block))
     traits, log_joint = brute_force.joint(model, table, trial.observations.design, parameters)
     for lane, row in enumerate(rows[rows >= 0]):

@@ -37,7 +37,6 @@ def test_the_joint_posterior_has_the_bootstraps_correlations_and_spread():
     assert sum("independent = true" in str(one.message) for one in caught) == 2
     own, timed = trial[trial["arm"] == ARMS[2]], spec["criteria"]["survival"]
     columns = {name: x.to_numpy() for name, x in own.items()}
-    columns["grade"] = own["grade"].map(dict(enumerate(spec["criteria"]["grade"]["scores"], 1))).to_numpy()
 
     def estimates(rows):
         x = {name: column[rows] for name, column in columns.items()}
