@@ -7,88 +7,23 @@ the posterior is right, the truth's rank among its draws is uniform.
 """
 
 import sys
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 
 import brjax
 from brjax.inference.nuts import Settings
 from brjax.io.adam import Study
-from brjax.io.cohort import read_trial
-from brjax.io.tables import Table
-from brjax.latent import fitting
 from brjax.outcomes.survival import totals
 from brjax.per_arm import sampling
 from brjax.per_arm.posteriors import Rates
 from brjax.runtime import silent
 from brjax.workflows.inputs import read_inputs
 from brjax.workflows.per_arm import fit_per_arm
-
-_CRITERIA = {
-    "a": ("benefit", "continuous"),
-    "b": ("benefit", "binary"),
-    "c": ("risk", "continuous"),
-    "d": ("risk", "binary"),
-}
-
-
-def latent_ranks(replicates: int, rng: np.random.Generator, patients: int = 100) -> tuple[pd.DataFrame, int]:
-    """The truth's rank from 0 to 1 for each quantity, and how many fits did not converge (they stay in)."""
-    table = pd.DataFrame(
-        {"id": range(patients), "arm": np.arange(patients) % 2, "x": rng.normal(size=patients)}
-    )
-    criteria = {}
-    for name, (role, kind) in _CRITERIA.items():
-        table[name] = rng.normal(size=patients) if kind == "continuous" else np.arange(patients) // 2 % 2
-        criteria[name] = {"role": role, "type": kind, "column": name, "better": "higher"}
-    given = {"arms": [0, 1], "model": {"kind": "latent_trait", "covariates": ["x"]}, "criteria": criteria}
-    # The template fixes what the priors take from data: the units, and a pooled log odds of 0.
-    model, template = read_trial(Table(table), brjax.Spec.model_validate(given), [])
-    assert template.observations is not None
-    design, rows, failed = np.asarray(template.observations.design), [], 0
-    for _ in range(replicates):
-        truth = {"rho": 2 * rng.beta(2, 2) - 1}
-        traits, outcomes = (
-            rng.multivariate_normal([0, 0], [[1, truth["rho"]], [truth["rho"], 1]], patients).T,
-            [],
-        )
-        for name in model.criteria:
-            (role, kind), loading = _CRITERIA[name], abs(rng.normal())
-            residual = rng.lognormal() / np.hypot(1, loading)
-            scale = 1 if kind == "continuous" else np.sqrt(1 + 0.346 * loading**2)
-            intercept, slopes = (
-                scale * rng.normal(0, 2.5),
-                scale * rng.normal(0, 1 if kind == "continuous" else 2.5, 2),
-            )
-            loading *= residual if kind == "continuous" else 1
-            eta = intercept + slopes @ design + loading * traits[int(role == "risk")]
-            y = (
-                rng.normal(eta, residual)
-                if kind == "continuous"
-                else 2.0 * rng.binomial(1, special.expit(eta)) - 1
-            )
-            outcomes.append(y[None, None])
-            truth |= {
-                f"{kind} {key} {name}": x
-                for key, x in (
-                    ("intercept", intercept),
-                    ("slope", slopes[0]),
-                    ("treatment effect", slopes[1]),
-                    ("loading", loading),
-                )
-            }
-        observations = replace(template.observations, y=tuple(outcomes))
-        fitted = fitting.fit(model.structure, observations, rng, Settings(samples=600, max_samples=2400))
-        draws, failed = fitted.posterior.draws, failed + bool(fitted.failures)
-        own = np.concatenate(
-            [draws.intercept[..., None], draws.slopes, draws.loadings.sum(-1, keepdims=True)], -1
-        )
-        flat = np.column_stack([draws.rho.ravel(), own.reshape(draws.rho.size, -1)])
-        rows.append(dict(zip(truth, (flat < list(truth.values())).mean(0), strict=True)))
-    return pd.DataFrame(rows), failed
+from scripts import latent_calibration
 
 
 def survival_ranks(replicates: int, rng: np.random.Generator, patients: int = 60) -> tuple[pd.DataFrame, int]:
@@ -160,10 +95,18 @@ def summarised(ranks: pd.DataFrame) -> pd.DataFrame:
 
 if __name__ == "__main__":
     count, generator = int(sys.argv[1]) if sys.argv[1:] else 200, np.random.default_rng(0)
-    for title, (ranks, failed) in (
-        ("Latent trait model", latent_ranks(count, generator)),
-        ("Survival", survival_ranks(5 * count, generator)),
+    for title, study in (
+        (
+            "Latent trait model, two types",
+            partial(latent_calibration.ranks, latent_calibration.TWO_TYPES, count),
+        ),
+        (
+            "Latent trait model, all types",
+            partial(latent_calibration.ranks, latent_calibration.ALL_TYPES, count),
+        ),
+        ("Survival", partial(survival_ranks, 5 * count)),
     ):
+        ranks, failed = study(generator)
         print(
             f"{title}: {len(ranks)} replicates, {failed} not converged\n{summarised(ranks).round(3)}\n",
             flush=True,

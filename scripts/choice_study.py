@@ -9,6 +9,7 @@ missing at random, more often in treated patients whose first outcome is poor.
 
 import sys
 import warnings
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -62,30 +63,59 @@ def _utility(criteria: np.ndarray) -> np.ndarray:
     return criteria @ (WEIGHTS * BETTER / RANGES)
 
 
-def replicate(patients: int, rng: np.random.Generator) -> list[dict[str, Any]]:
+def _trial(
+    patients: int, rng: np.random.Generator, *, dropout: bool = True
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """The table; and many new patients' covariates, with their true utilities `[patient, arm]`."""
     effects, modifiers = rng.normal(0, 0.3, (ARMS, 6)), rng.normal(0, 0.3, ARMS)
     nodes, mass = np.polynomial.hermite_e.hermegauss(15)
     new = rng.normal(size=(5000, 2))
     eta = _predictor(effects, modifiers, new := np.r_[new, -new])
     personal = _utility(np.where(GAUSSIAN, eta, expit(eta[..., None] + nodes) @ mass / mass.sum()))
-    truth = personal.mean(0)
 
     x, arm = rng.normal(size=(patients, 2)), np.arange(patients) % ARMS
     traits = rng.multivariate_normal([0, 0], [[1, 0.4], [0.4, 1]], patients)
-    eta = (
-        _predictor(effects, modifiers, x)[np.arange(patients), arm]
-        + BETTER * traits[:, (BETTER < 0).astype(int)]
-    )
+    eta = _predictor(effects, modifiers, x)[np.arange(patients), arm]
+    eta += BETTER * traits[:, (BETTER < 0).astype(int)]
     y = np.where(GAUSSIAN, rng.normal(eta, 0.7), rng.binomial(1, expit(eta)))
-    y[(rng.random((patients, 6)) < expit(-1.8 - (arm > 0)[:, None] * y[:, :1])) & ~GAUSSIAN] = np.nan
-    table = pd.DataFrame(y, columns=NAMES).assign(id=range(patients), arm=arm, x0=x[:, 0], x1=x[:, 1])
+    if dropout:
+        y[(rng.random((patients, 6)) < expit(-1.8 - (arm > 0)[:, None] * y[:, :1])) & ~GAUSSIAN] = np.nan
+    return (
+        pd.DataFrame(y, columns=NAMES).assign(id=range(patients), arm=arm, x0=x[:, 0], x1=x[:, 1]),
+        new,
+        personal,
+    )
 
+
+def _per_arm(table: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Draws of the arms' utilities."""
+    specs = {"per-arm": _spec(), "per-arm, independent": _spec(independent=True)}
+    return {method: _utility(brjax.assess(spec, table).fit.effects[0]) for method, spec in specs.items()}
+
+
+def _covers(draws: np.ndarray, truth: np.ndarray) -> bool:
+    return 0.025 < (draws[:, 1] - draws[:, 0] < truth[1] - truth[0]).mean() < 0.975
+
+
+def per_arm_coverage(
+    patients: int, replicates: int, rng: np.random.Generator, *, dropout: bool
+) -> dict[str, float]:
+    """Of a utility difference's 95% interval. With no latent trait fit, many more replicates are cheap."""
+    rows = []
+    for _ in range(replicates):
+        table, _, personal = _trial(patients, rng, dropout=dropout)
+        rows.append({method: _covers(draws, personal.mean(0)) for method, draws in _per_arm(table).items()})
+    return pd.DataFrame(rows).mean().to_dict()
+
+
+def replicate(patients: int, rng: np.random.Generator) -> list[dict[str, Any]]:
+    table, new, personal = _trial(patients, rng)
+    truth = personal.mean(0)
     joint = _spec(kind="latent_trait", covariates=["x0", "x1"], effect_modifiers=["x0"], samples=500)
     latent = read_inputs(joint, Study(joint, table, None), None, Path()).latent
     assert latent is not None
     fit = fit_trial(latent[0], latent[1].trial, {}, [], silent)[0]
-    draws = {
-        "per-arm": _utility(brjax.assess(_spec(), table).fit.effects[0]),
+    draws = _per_arm(table) | {
         "latent trait": _utility(
             np.concatenate(fit.effects)[..., [fit.criteria.index(name) for name in NAMES]]
         ),
@@ -104,7 +134,7 @@ def replicate(patients: int, rng: np.random.Generator) -> list[dict[str, Any]]:
             lead, true = draws[method][:, 1] - draws[method][:, 0], truth[1] - truth[0]
             row |= {
                 "squared error": (lead.mean() - true) ** 2,
-                "coverage": 0.025 < (lead < true).mean() < 0.975,
+                "coverage": _covers(draws[method], truth),
             }
         rows.append(row)
     return rows
@@ -122,3 +152,6 @@ if __name__ == "__main__":
         )
         means = grouped.mean().assign(regret_se=grouped["patient regret"].sem())
         print(means.assign(rmse=np.sqrt(means.pop("squared error"))).round(4).to_string(), flush=True)
+    for size, dropout in product(SIZES, (False, True)):
+        coverage = per_arm_coverage(size, 1000, np.random.default_rng([size, dropout]), dropout=dropout)
+        print(f"{size} patients, {'with' if dropout else 'no'} dropout: {coverage}", flush=True)

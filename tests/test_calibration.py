@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from scripts import calibration
+from scripts import calibration, choice_study, latent_calibration
 
 
 def assert_calibrated(ranks):
@@ -19,4 +19,9 @@ def test_the_survival_posterior_is_calibrated():
 
 
 def test_the_latent_trait_posterior_is_calibrated():
-    assert_calibrated(calibration.latent_ranks(16, np.random.default_rng(1))[0])
+    assert_calibrated(latent_calibration.ranks(latent_calibration.ALL_TYPES, 10, np.random.default_rng(1))[0])
+
+
+def test_per_arm_intervals_of_utility_cover_with_correlated_outcomes():
+    coverage = choice_study.per_arm_coverage(120, 150, np.random.default_rng(1), dropout=False)
+    assert coverage["per-arm, independent"] < stats.binom(150, 0.95).ppf(0.005) / 150 <= coverage["per-arm"]
