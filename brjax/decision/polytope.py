@@ -5,7 +5,7 @@ many chains at once, in coordinates where the polytope is round, so a thin one m
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -111,6 +111,7 @@ class Polytope:
         point = feasible(statements, criteria)
         whole = cls(np.zeros(criteria), np.eye(criteria), *_stack(statements, criteria))
         polytope = whole._moved(point, null_space(np.ones((1, criteria))))._in_own_subspace()
+        polytope = polytope._with_exact_zeros()
         return polytope._rounded() if polytope.basis.size else polytope
 
     @property
@@ -140,6 +141,11 @@ class Polytope:
             return tidy._moved(ball.x[:-1], np.eye(rows.shape[1]))
         equalities = rows[ball.ineqlin.marginals < -1e-12]
         return tidy._moved(ball.x[:-1], null_space(equalities, 1e-9))._in_own_subspace()
+
+    def _with_exact_zeros(self) -> "Polytope":
+        """A weight held at zero must not round to 1e-17, which a product, a loss and a tie all feel."""
+        free = (self.origin > _FLAT) | (np.abs(self.basis) > _FLAT).any(1)
+        return replace(self, origin=np.where(free, self.origin, 0), basis=self.basis * free[:, None])
 
     def _rounded(self) -> "Polytope":
         """First by Newton's steps to the analytic centre, then by the spread of pilot chains."""

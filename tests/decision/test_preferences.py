@@ -227,3 +227,20 @@ def test_the_scale_loss_score_reports_medians_and_nulls(tmp_path):
     assert summary["contributions"] is None
     assert summary["value_of_information"]["everything"]["value"] is None
     np.testing.assert_allclose(result.rank_acceptability.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"swing": {"a": 100, "b": [40, 70], "c": 0, "d": [1, 50]}},
+        {"swing": {"a": 100, "b": [50, 50], "c": 0, "d": 30}},
+        {"bounds": {"c": [0, 0]}},
+    ],
+)
+@pytest.mark.parametrize("criteria", ["abcd", "dcba"])
+def test_a_constrained_weight_of_zero_is_exactly_zero(given, criteria):
+    # Under a product, any weight at all on a worthless result makes the arm worthless.
+    weights, zero = Weights(**given).distribution(list(criteria)), criteria.index("c")
+    draws = weights.sample(np.random.default_rng(0), 100)
+    assert weights.mean[zero] == draws[zero].max() == 0
+    np.testing.assert_allclose(draws.sum(0), 1)
