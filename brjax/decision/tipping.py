@@ -71,15 +71,35 @@ class Point:
             return [Stretch(0.0, 1.0, self.winner)]
         return _stretches(lambda weight: self.utility(self.with_weight(criterion, weight)))
 
+    def tipping_weights(
+        self, criterion: int, stretches: list[Stretch]
+    ) -> tuple[Stretch | None, Stretch | None]:
+        """Of the stretches along a weight, the other arms' that lie next below and next above it."""
+        now = self.weights[criterion]
+        for k, one in enumerate(stretches):
+            if one.winner == self.winner and one.start - 4 * _PRECISION <= now <= one.stop + 4 * _PRECISION:
+                before, after = stretches[:k], stretches[k + 1 :]
+                break
+        else:  # the winner leads at this very weight only
+            before = [one._replace(stop=now) for one in stretches if one.start + one.stop < 2 * now]
+            after = [one._replace(start=now) for one in stretches[len(before) :]]
+        return before[-1] if before else None, after[0] if after else None
+
     def along_effect(self, criterion: int, shape: Shape) -> list[Stretch]:
-        """Who wins as the winner's own criterion runs from its worst to its best."""
+        """Who wins as the winner's own criterion runs from its worst, 0, to its best, 1.
+
+        A winner that needs more than the best is followed on, until it wins.
+        """
 
         def utility(u: np.ndarray) -> np.ndarray:
             values = self.values[..., None].repeat(len(u), -1)
             values[criterion, self.winner] = shape(u)
             return self.aggregation.utility(list(self.aggregation.scale(values)), list(self.weights))
 
-        return _stretches(utility)
+        ends = 2.0 ** np.arange(30)
+        end = float(ends[(_winners(utility(ends)) == self.winner).argmax()])
+        stretches = _stretches(lambda share: utility(end * share))
+        return [Stretch(end * one.start, end * one.stop, one.winner) for one in stretches]
 
     def nearest_change(self) -> tuple[int, Float[np.ndarray, " criterion"]] | None:
         """The weights nearest in Euclidean distance at which another arm draws level, and that arm."""
@@ -88,16 +108,21 @@ class Point:
         return min(found, key=lambda one: np.square(one[1] - self.weights).sum(), default=None)
 
     def _level_with(self, rival: int) -> Float[np.ndarray, " criterion"] | None:
-        count, scaled = len(self.weights), self.aggregation.scale(self.values)
+        """Under a product or a loss, an arm is worthless once a criterion that it fails has any weight."""
+        rivals, winners = self.aggregation.scale(self.values[:, [rival, self.winner]]).T
+        if np.isinf(winners).any():
+            return self.weights
+        free = np.isfinite(rivals)
+        count, now = free.sum(), self.weights[free]
 
         def lead(weights: np.ndarray) -> np.ndarray:
-            return self.aggregation.lead(list(scaled[:, rival]), list(scaled[:, self.winner]), list(weights))
+            return self.aggregation.lead(list(rivals[free]), list(winners[free]), list(weights))
 
         corners = lead(np.eye(count))
         unit = np.abs(corners[np.isfinite(corners)]).max(initial=1e-300)
         found = minimize(
-            lambda w: (np.square(w - self.weights).sum() / 2, w - self.weights),
-            (self.weights + np.eye(count)[corners.argmax()]) / 2,
+            lambda w: (np.square(w - now).sum() / 2, w - now),
+            (now + np.eye(count)[corners.argmax()]) / 2,
             jac=True,
             method="SLSQP",
             bounds=[(0, 1)] * count,
@@ -111,4 +136,6 @@ class Point:
             ],
             options={"ftol": 1e-12, "maxiter": 300},
         )
-        return found.x if abs(found.x.sum() - 1) < 1e-6 and lead(found.x) / unit > -1e-6 else None
+        weights = np.zeros(len(free))
+        weights[free] = found.x
+        return weights if abs(found.x.sum() - 1) < 1e-6 and lead(found.x) / unit > -1e-6 else None

@@ -8,7 +8,7 @@ import numpy as np
 
 from brjax.decision import scenarios
 from brjax.decision.population import Problem, first_ranks
-from brjax.decision.tipping import Point, Stretch
+from brjax.decision.tipping import Point
 from brjax.decision.weights import Dirichlet
 from brjax.results.fit import Fit
 from brjax.results.labels import by_arm, by_criterion
@@ -21,39 +21,33 @@ def tipping_points(fit: Fit, problem: Problem, point: Point) -> dict[str, Any]:
     arms, criteria = fit.spec.arms, range(len(fit.criteria))
 
     def along_weight(j: int) -> dict[str, Any]:
-        stretches, now = point.along_weight(j), point.weights[j]
-        own = min(
-            (k for k, one in enumerate(stretches) if one.winner == point.winner),
-            key=lambda k: max(stretches[k].start - now, now - stretches[k].stop),
-            default=None,
-        )
-        if own is None:  # the winner leads only in a tie, at this very weight
-            own = next(k for k, one in enumerate(stretches) if one.stop >= now)
-        before, after = stretches[:own], stretches[own + 1 :]
+        stretches = point.along_weight(j)
+        below, above = point.tipping_weights(j, stretches)
         return {
-            "weight": now,
-            "below": {"weight": before[-1].stop, "winner": arms[before[-1].winner]} if before else None,
-            "above": {"weight": after[0].start, "winner": arms[after[0].winner]} if after else None,
+            "weight": point.weights[j],
+            "below": {"weight": below.stop, "winner": arms[below.winner]} if below else None,
+            "above": {"weight": above.start, "winner": arms[above.winner]} if above else None,
             "winners": [{"from": one.start, "to": one.stop, "arm": arms[one.winner]} for one in stretches],
         }
 
     def along_effect(j: int) -> dict[str, Any] | None:
         (worst, best), stretches = fit.ranges[:, j], point.along_effect(j, problem.value.shapes[j])
-        lost: list[Stretch] = [one for one in stretches if one.winner != point.winner]
+        lost = [one for one in stretches if one.winner != point.winner]
         if not lost:
             return None
         return {"effect": worst + lost[-1].stop * (best - worst), "winner": arms[lost[-1].winner]}
 
-    change = point.nearest_change()
+    def smallest_change() -> dict[str, Any] | None:
+        if (change := point.nearest_change()) is None:
+            return None
+        rival, weights = change
+        distance = np.linalg.norm(weights - point.weights)
+        return {"winner": arms[rival], "weights": by_criterion(fit, weights), "distance": distance}
+
     return {
         "winner": arms[point.winner],
         "one_weight": by_criterion(fit, map(along_weight, criteria)),
-        "smallest_change": change
-        and {
-            "winner": arms[change[0]],
-            "weights": by_criterion(fit, change[1]),
-            "distance": np.linalg.norm(change[1] - point.weights),
-        },
+        "smallest_change": smallest_change(),
         "one_effect": by_criterion(fit, map(along_effect, criteria)),
     }
 

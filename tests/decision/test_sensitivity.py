@@ -37,6 +37,30 @@ def test_a_dominant_or_identical_arm_has_no_tipping_point():
         assert all(len(one["winners"]) == 1 for one in content["one_weight"].values())
 
 
+@pytest.mark.parametrize(
+    ("aggregation", "values"), [("additive", [[0.5, 0.5], [0.2, 0.5]]), ("product", [[0.9, 0.3], [0, 0.5]])]
+)
+def test_a_winner_that_any_change_of_weight_defeats(aggregation, values):
+    point = Point(np.array(values), np.array([1.0, 0.0]), AGGREGATIONS[aggregation])
+    assert point.winner == 0
+    assert point.tipping_weights(0, point.along_weight(0)) == ((0, 1, 1), None)
+    assert point.tipping_weights(1, point.along_weight(1)) == (None, (0, 1, 1))
+    assert point.nearest_change() == (1, pytest.approx(point.weights, abs=1e-6))
+
+
+def test_an_effect_beyond_the_best_tips_where_the_arms_draw_level():
+    spec = exact([[2, 1.5], [0.5, 0.6]], weights={"mean": {"c0": 1, "c1": 1}})
+    effect = brjax.assess(spec).summary["sensitivity"]["one_effect"]["c0"]
+    assert effect == {"effect": pytest.approx(1.6), "winner": "arm1"}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("aggregation", ["product", "scale_loss"])
+def test_a_worthless_rival_draws_level_where_that_criterion_has_no_weight(aggregation):
+    point = Point(np.array([[0.5, 0.9], [0.5, 0], [0.5, 0.6]]), np.full(3, 1 / 3), AGGREGATIONS[aggregation])
+    assert point.nearest_change() == (1, pytest.approx([0.5, 0, 0.5], abs=1e-6))
+
+
 @pytest.mark.parametrize("aggregation", AGGREGATIONS)
 def test_the_smallest_change_matches_brute_force(aggregation):
     rng = np.random.default_rng(0)
