@@ -12,6 +12,7 @@ from brjax.results.labels import by_arm, by_criterion, intervals
 from brjax.results.model import ROLES
 from brjax.results.patients import Scores
 from brjax.results.plain import interval
+from brjax.results.subgroups import leaders
 
 
 def parameters(fit: LatentFit) -> dict[str, Any]:
@@ -57,7 +58,9 @@ def patients(
 ) -> dict[str, Any]:
     """How the patient-level results are distributed, and who the patients are for whom each arm wins."""
     first = scores.rank_acceptability[..., 0]
-    winner = first.argmax(1)
+    leads = leaders(first)
+    tied = leads.sum(1) > 1
+    wins = (leads & ~tied[:, None]).T
 
     def distribution(x: np.ndarray, error: float) -> dict[str, float]:
         return interval(x) | {"median": float(np.median(x)), "monte_carlo_error": error}
@@ -65,6 +68,7 @@ def patients(
     errors, difference = scores.totals.errors[:, 0], scores.columns["utility_difference"]
     return {
         "n": len(first),
+        "tied": int(tied.sum()),
         "own_preferences": own_preferences,
         "covariates": _describe(fit, covariates),
         "subgroups": [
@@ -81,8 +85,8 @@ def patients(
             arm: {
                 "first_rank": distribution(first[:, k], errors[0, k]),
                 "utility_difference": distribution(difference[:, k], errors[1, k]),
-                "best_for": int((winner == k).sum()),
-                "covariates": _describe(fit, covariates[winner == k]) if (winner == k).any() else None,
+                "best_for": int(wins[k].sum()),
+                "covariates": _describe(fit, covariates[wins[k]]) if wins[k].any() else None,
             }
             for k, arm in enumerate(scores.arms)
         },

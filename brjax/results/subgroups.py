@@ -6,11 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.sparse import csc_array
 
 Label = tuple[str, str]
 """A column and one of its levels. Everyone is ("", "")."""
+
+
+def leaders(first_rank: Float[np.ndarray, "patient arm"]) -> Bool[np.ndarray, "patient arm"]:
+    """The arms most likely to be best for each patient: several where they tie."""
+    return first_rank == first_rank.max(1, keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +94,7 @@ class Groups:
 
     def totals(self, ranks: np.ndarray, columns: dict[str, np.ndarray], blocks: np.ndarray) -> Totals:
         """Arms that are equally likely to be best for a patient share that patient."""
-        best = ranks[..., 0] == ranks[..., 0].max(1, keepdims=True)
+        best = leaders(ranks[..., 0])
         each = {key: columns[key] for key in ("utility", "utility_difference")}
         each |= {
             "patients": np.ones(len(ranks)),

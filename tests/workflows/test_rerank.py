@@ -8,6 +8,9 @@ import pytest
 import xarray as xr
 
 import brjax
+from brjax.results import latent
+from brjax.results.patients import Scores
+from brjax.results.subgroups import Groups
 from tests import brute_force
 from tests.summaries import demo_spec
 from tests.trials import RELEASED, mixed_spec, mixed_trial
@@ -129,3 +132,13 @@ def test_the_tables_own_warnings_are_kept():
     notes = " ".join(brjax.rerank(RELEASED, data=table).warnings)
     assert "5 of 447 patients have no weights of their own" in notes
     assert "is not the trial that was fitted" in notes
+
+
+def test_no_arm_is_best_for_a_patient_whose_arms_tie():
+    fit, first = brjax.load(RELEASED), np.array([[1, 1, 1], [0, 1.5, 1.5], [1, 0, 2]]) / 3
+    ranks, columns = first[..., None], {"utility": first, "utility_difference": first}
+    totals = Groups.of({}, 3).totals(ranks, columns, np.zeros((1, 2, 20, 3)))
+    scores = Scores(pd.Series([1, 2, 3]), fit.spec.arms, ranks, columns, totals)
+    content = latent.patients(fit, scores, coded(fit, mixed_trial(3)), own_preferences=False)
+    assert [one["best_for"] for one in content["arms"].values()] == [0, 0, 1]
+    assert content["tied"] == 2
