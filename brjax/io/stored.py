@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from brjax.inference.quadrature import Grid
 from brjax.io.output import publish
 from brjax.latent.structure import Parameters
 from brjax.outcomes import OUTCOMES
+from brjax.results.assessment import Assessment
 from brjax.results.coding import Categorical, Numeric
 from brjax.results.fit import Fit, LatentFit, PerArmFit
 from brjax.results.model import ROLES, Model
@@ -26,9 +28,12 @@ FORMAT = 2
 _DRAW, _BY_ARM = ("chain", "draw"), ("arm", "criterion")
 
 
-def save(fit: Fit, path: str | PathLike[str]) -> None:
-    """Store a fit as netCDF. The file appears whole or not at all."""
-    publish(Path(path).parent, {Path(path).name: lambda staged: write(fit, staged)})
+def save(fit: Fit | Assessment, path: str | PathLike[str]) -> None:
+    """Store a fit, or an assessment's, as netCDF. The file appears whole or not at all."""
+    stored = fit.fit if isinstance(fit, Assessment) else fit
+    if not isinstance(stored, Fit):
+        raise InputError(f"save takes a Fit or an Assessment, then a path; found a {type(fit).__name__}.")
+    publish(Path(path).parent, {Path(path).name: partial(write, stored)})
 
 
 def write(fit: Fit, path: Path) -> None:

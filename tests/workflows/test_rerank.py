@@ -31,7 +31,7 @@ def test_a_fit_of_format_1_opens_whole():
 
 def test_a_stored_per_arm_fit_reranks_as_a_new_assessment_would(tmp_path):
     spec = demo_spec(draws=10_000)
-    brjax.assess(spec, out=tmp_path)
+    result = brjax.assess(spec, out=tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["fit.nc", "report.html", "summary.json"]
     assert xr.load_datatree(tmp_path / "fit.nc")["posterior"]["effect"].dims == (
         "chain",
@@ -58,6 +58,10 @@ def test_a_stored_per_arm_fit_reranks_as_a_new_assessment_would(tmp_path):
         brjax.rerank(tmp_path / "fit.nc", {"weights": weights}, out=tmp_path)
     with pytest.raises(brjax.InputError, match="treats all patients alike"):
         brjax.score(tmp_path / "fit.nc", mixed_trial(3))
+    with pytest.raises(brjax.InputError, match="an Assessment or a path, not a DataFrame"):
+        brjax.score(mixed_trial(3), result)
+    brjax.save(result, tmp_path / "again.nc")
+    np.testing.assert_array_equal(brjax.load(tmp_path / "again.nc").effects, result.fit.effects)
 
 
 @pytest.mark.filterwarnings("ignore::brjax.errors.ConvergenceWarning")
