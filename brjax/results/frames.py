@@ -7,12 +7,22 @@ from typing import Any
 import pandas as pd
 
 _BY_CRITERION_AND_ARM = ("effects", "differences", "partial_values", "contributions", "treatment_effects")
+_NEEDED = ["kind", "estimate", "to_treat_from", "to_treat_to", "to_harm_from", "to_harm_to"]
+_TIPPING = [
+    "weight",
+    "below_weight",
+    "below_winner",
+    "above_weight",
+    "above_winner",
+    "nearest",
+    "effect_effect",
+    "effect_winner",
+]
 
 
 def _frame(rows: Mapping[Any, Any], *index: str) -> pd.DataFrame:
-    return pd.DataFrame.from_dict({key: row or {} for key, row in rows.items()}, orient="index").rename_axis(
-        index
-    )
+    """The rows in their order. One that is None stays, empty."""
+    return pd.DataFrame([row or {} for row in rows.values()], pd.Index(list(rows))).rename_axis(index)
 
 
 def by_criterion_and_arm(nested: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
@@ -47,12 +57,7 @@ def _sensitivity(content: dict[str, Any]) -> dict[str, pd.DataFrame]:
     change = content["smallest_change"]
     tipping = {
         name: _flat(
-            one
-            | {
-                "winners": None,
-                "nearest": change and change["weights"][name],
-                "effect": content["one_effect"][name],
-            }
+            one | {"nearest": change and change["weights"][name], "effect": content["one_effect"][name]}
         )
         for name, one in content["one_weight"].items()
     }
@@ -70,7 +75,10 @@ def _sensitivity(content: dict[str, Any]) -> dict[str, pd.DataFrame]:
         for name, one in cases.items()
         for arm in one["first_rank"]
     }
-    return {"tipping_points": _frame(tipping, "criterion"), "scenarios": _frame(rows, "scenario", "arm")}
+    return {
+        "tipping_points": _frame(tipping, "criterion").reindex(columns=_TIPPING),
+        "scenarios": _frame(rows, "scenario", "arm"),
+    }
 
 
 def tables(summary: dict[str, Any]) -> dict[str, pd.DataFrame]:
@@ -85,13 +93,12 @@ def tables(summary: dict[str, Any]) -> dict[str, pd.DataFrame]:
     found["weights_and_ranges"] = _frame(weights, "criterion")
     if needed := summary.get("numbers_needed"):
         limits = {name: {arm: _limits(one) for arm, one in arms.items()} for name, arms in needed.items()}
-        found["numbers_needed"] = by_criterion_and_arm(limits)
+        found["numbers_needed"] = by_criterion_and_arm(limits).reindex(columns=_NEEDED)
     if worth := summary.get("value_of_information"):
         rows = {("all", key): worth[key] for key in ("everything", "weights")}
         rows |= {("criterion", name): one for name, one in worth["criteria"].items()}
-        found |= _sensitivity(summary["sensitivity"]) | {
-            "value_of_information": _frame(rows, "kind", "learnt")
-        }
+        found |= _sensitivity(summary["sensitivity"])
+        found["value_of_information"] = _frame(rows, "kind", "learnt")
     return found
 
 

@@ -32,7 +32,11 @@ def test_tipping_points_in_closed_form():
 
 def test_a_dominant_or_identical_arm_has_no_tipping_point():
     for values in ([[0.9, 0.3, 0.2], [0.7, 0.6, 0.7]], [[0.5] * 3] * 2):
-        content = brjax.assess(exact(values)).summary["sensitivity"]
+        result = brjax.assess(exact(values))
+        content = result.summary["sensitivity"]
+        assert (
+            result.tables["tipping_points"][["below_weight", "above_weight", "nearest"]].isna().all(axis=None)
+        )
         assert content["smallest_change"] is None
         assert all(len(one["winners"]) == 1 for one in content["one_weight"].values())
 
@@ -149,6 +153,7 @@ def test_contributions_add_up_and_differences_are_paired():
     assert nausea["mean"] == pytest.approx(drug.mean() - placebo.mean(), abs=4 * nausea["sd"] / 100)
     assert nausea["sd"] == pytest.approx(np.hypot(drug.std(), placebo.std()), rel=0.03)
     assert nausea["chance_better"] == 0
+    assert list(result.tables["numbers_needed"])[2:4] == ["to_treat_from", "to_treat_to"]
     assert result.summary["numbers_needed"]["nausea"]["Venlafaxine"] == {
         "kind": "harm",
         "estimate": 1 / nausea["mean"],
