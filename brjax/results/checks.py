@@ -10,6 +10,7 @@ from brjax.inference.diagnostics import Diagnostics
 from brjax.results.fit import ByArm, Fit, LatentFit
 from brjax.results.model import ROLES
 from brjax.spec import Spec
+from brjax.spec.criteria import TimeToEventCriterion
 
 _MOST_OUTSIDE, _FAR_OUTSIDE = 0.1, 0.25
 
@@ -35,11 +36,7 @@ def sampling(diagnostics: Diagnostics | None, failures: list[str]) -> list[Warni
 def model(fit: Fit) -> list[Warning]:
     if not isinstance(fit, LatentFit):
         return []
-    remedy = (
-        "Importance sampling bears it out." if fit.converged else 'It failed its check: use sampler = "nuts".'
-    )
-    label = [ModelWarning(f"The posterior is a Laplace approximation. {remedy}")] * (fit.pareto_k is not None)
-    return [*label, *_loadings(fit)]
+    return _approximation(fit) + _medians(fit) + _loadings(fit)
 
 
 def decision(fit: Fit, content: dict[str, Any], choice: Choice) -> list[Warning]:
@@ -102,6 +99,27 @@ def _too_close(fit: Fit, choice: Choice) -> list[Warning]:
             f"{fit.spec.arms[first]!r} and {fit.spec.arms[second]!r} are within Monte Carlo error of each "
             "other as the arm most likely to be best. Treat them as level, or raise draws and model.samples."
         )
+    ]
+
+
+def _approximation(fit: LatentFit) -> list[Warning]:
+    if fit.pareto_k is None:
+        return []
+    verdict = (
+        "Importance sampling bears it out." if fit.converged else 'It failed its check: use sampler = "nuts".'
+    )
+    return [ModelWarning(f"The posterior is a Laplace approximation. {verdict}")]
+
+
+def _medians(fit: LatentFit) -> list[Warning]:
+    """Every other criterion's average over patients is also the arm's own figure."""
+    return [
+        ModelWarning(
+            f"The population's {name!r} is the mean of the patients' own medians, which can lie well above "
+            "the arm's median by Kaplan-Meier. A restricted mean or survival at a horizon has no such gap."
+        )
+        for name, criterion in fit.spec.criteria.items()
+        if isinstance(criterion, TimeToEventCriterion) and criterion.summary == "median"
     ]
 
 
