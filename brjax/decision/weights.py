@@ -22,6 +22,7 @@ _RANDOM_INDEX = (
     1.5551,
     1.5713,
 )
+"""For 3 to 14 criteria."""
 
 
 class Dirichlet(NamedTuple):

@@ -23,6 +23,14 @@ def pareto_k(log_weights: Float[np.ndarray, " draw"]) -> float:
     return float(genpareto.fit(excess / excess.mean(), 0.3, floc=0)[0]) if excess.any() else 0.0
 
 
+def _failures(k: float, effective: float) -> list[str]:
+    checks = {
+        f"the importance weights' Pareto k is {k:.2f}, above {MAX_PARETO_K}": not k <= MAX_PARETO_K,
+        f"the importance sample is worth {effective:.0f} draws, below {MIN_ESS}": not effective >= MIN_ESS,
+    }
+    return [text for text, failed in checks.items() if failed]
+
+
 def approximate(
     density: Density, shape: Gaussian, rng: np.random.Generator, settings: Settings, progress: Progress
 ) -> tuple[Posterior, float, list[str]]:
@@ -30,7 +38,8 @@ def approximate(
 
     Proposals are added until they are worth enough effective draws, or up to `settings.max_samples`.
     """
-    size, z, energies = settings.chains * settings.samples, np.empty((0, density.size)), []
+    size, most = settings.chains * settings.samples, settings.chains * settings.max_samples
+    z, energies = np.empty((0, density.size)), []
     while True:
         z = np.concatenate([z, rng.standard_normal((size, density.size))])
         for energy, _ in in_threads(density, shape.at(z[-size:])):
@@ -39,20 +48,11 @@ def approximate(
         log_weights = np.nan_to_num((z**2).sum(1) / 2 - energies, nan=-np.inf, neginf=-np.inf)
         weights, k = softmax(log_weights), pareto_k(log_weights)
         effective = float(1 / (weights @ weights))
+        failures = _failures(k, effective)
         # More proposals cannot make up for too few effective ones among the first.
-        hopeless = effective / len(z) * settings.chains * settings.max_samples < MIN_ESS / 2
-        if (
-            (effective >= MIN_ESS and k <= MAX_PARETO_K)
-            or hopeless
-            or len(z) >= settings.chains * settings.max_samples
-        ):
+        hopeless = effective / len(z) * most < MIN_ESS / 2
+        if not failures or hopeless or len(z) >= most:
             break
-    failures = [f"the importance weights' Pareto k is {k:.2f}, above {MAX_PARETO_K}"] * (
-        not k <= MAX_PARETO_K
-    )
-    failures += [f"the importance sample is worth {effective:.0f} draws, below {MIN_ESS}"] * (
-        effective < MIN_ESS
-    )
     # In order, so that a proposal's repeats lie together and the Monte Carlo error sees them.
     resampled = np.searchsorted(weights.cumsum()[:-1], (np.arange(size) + rng.random()) / size)
     chosen = (np.arange(size) if failures else resampled).reshape(settings.chains, -1)

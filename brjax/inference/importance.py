@@ -7,6 +7,8 @@ from jaxtyping import Float
 from scipy.special import gammaln, softmax
 
 _TAIL = 5
+"""The degrees of freedom of the Student t proposals."""
+
 _FROM_PRIOR = 0.1
 """This share of the proposals is standard normal, which bounds the weights and finds a second mode."""
 

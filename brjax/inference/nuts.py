@@ -100,6 +100,7 @@ def _advance(
 @partial(single_core_jit, static_argnames="warmup")
 def _begin(density: Density, shape: Gaussian, start: ParamInfo, seed: Array, *, warmup: int) -> HMCState:
     state, _ = _kernel(density, shape, start, jax.random.wrap_key_data(seed), jnp.zeros(()), warmup)
+    # The cast drops weak types, so that the first state has the same types as every later one.
     return jax.tree.map(
         lambda x: x if jnp.issubdtype(x.dtype, jax.dtypes.prng_key) else x.astype(x.dtype),
         jax.tree.map(jnp.asarray, state),

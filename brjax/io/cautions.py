@@ -40,9 +40,8 @@ def of_trial(
 def _exposure(table: Table, spec: Spec, arm: np.ndarray, column: str) -> str:
     exposure = table.numbers(column)
     seen = ~np.isnan(exposure)
-    means = np.bincount(arm[seen], exposure[seen], len(spec.arms)) / np.bincount(
-        arm[seen], None, len(spec.arms)
-    ).clip(1)
+    totals, patients = (np.bincount(arm[seen], x, len(spec.arms)) for x in (exposure[seen], None))
+    means = totals / patients.clip(1)
     if means.max() <= _MOST_EXPOSURE_RATIO * means.min():
         return ""
     return (
@@ -72,16 +71,14 @@ def _overlap(smaller: tuple[str, np.ndarray], larger: tuple[str, np.ndarray]) ->
     count, both, base = np.count_nonzero(few), np.count_nonzero(few & many), many.mean()
     expected = count * base
     # Most of them, and clearly more than chance would give.
-    beyond = both - expected > max(
-        0.3 * (count - expected), 3 * np.sqrt(expected * (1 - base) * (1 - few.mean()))
-    )
+    chance_sd = np.sqrt(expected * (1 - base) * (1 - few.mean()))
+    beyond = both - expected > max(0.3 * (count - expected), 3 * chance_sd)
     most = _MOST_OVERLAP if base < 2 / 3 else 0.98  # any few patients lie largely within nearly all
     if not (count >= 5 and both >= most * count and beyond):
         return ""
     return (
         f"{both / count:.0%} of the patients whom {a!r} counts are counted by {b!r} too, so the "
-        "utility may weigh "
-        "one thing twice."
+        "utility may weigh one thing twice."
     )
 
 

@@ -26,9 +26,8 @@ class Numeric:
 
     def encode(self, values: Float[np.ndarray, " patient"]) -> list[np.ndarray]:
         missing = np.isnan(values)
-        return [np.where(missing, 0, (values - self.mean) / self.sd), missing - self.missing_share][
-            : len(self.terms)
-        ]
+        standardised = np.where(missing, 0, (values - self.mean) / self.sd)
+        return [standardised, missing - self.missing_share][: len(self.terms)]
 
     def decode(self, coded: Float[np.ndarray, "patient term"]) -> Float[np.ndarray, " patient"]:
         return np.where((coded[:, 1:] > 0).any(1), np.nan, self.mean + self.sd * coded[:, 0])

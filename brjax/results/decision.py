@@ -7,6 +7,7 @@ from jaxtyping import Float
 from scipy.special import entr
 
 from brjax.decision.information import partial_worth, worth
+from brjax.decision.polytope import Polytope
 from brjax.decision.population import Choice, Problem
 from brjax.results.fit import Fit
 from brjax.results.labels import by_arm, by_criterion, by_later_arm, intervals
@@ -45,6 +46,7 @@ def _bits(shares: Any) -> float:
 
 def _orders(utility: Float[np.ndarray, "arm draw"]) -> Float[np.ndarray, " order"]:
     """The share of draws in each order of the arms that occurs."""
+    # An order's code has each arm's rank as a digit. The odd base loses no digit where many arms overflow it.
     code = np.zeros(utility.shape[1], np.uint64)
     for own in utility:
         code = code * np.uint64(len(utility) | 1) + (utility > own).sum(0, np.uint8)
@@ -75,13 +77,7 @@ def preferences(fit: Fit, problem: Problem, mean: Float[np.ndarray, " criterion"
         for name, (x, ends) in by_criterion(fit, zip(problem.effects, fit.ranges.T, strict=True)).items()
     }
     weights = {
-        "kind": "constrained"
-        if not confidence
-        else "none"
-        if not spec.weights.stated
-        else "fixed"
-        if confidence == np.inf
-        else "dirichlet",
+        "kind": _kind_of_weights(fit),
         "mean": by_criterion(fit, mean),
         "confidence": confidence or None,
         "intervals": by_criterion(fit, map(interval, problem.weights)),
@@ -89,6 +85,14 @@ def preferences(fit: Fit, problem: Problem, mean: Float[np.ndarray, " criterion"
     if spec.weights.ahp:
         weights["ahp"] = {k: x for k, x in spec.weights.ahp.priorities._asdict().items() if k != "weights"}
     return {"aggregation": spec.aggregation, "margin": spec.margin, "ranges": ranges, "weights": weights}
+
+
+def _kind_of_weights(fit: Fit) -> str:
+    if isinstance(fit.weights, Polytope):
+        return "constrained"
+    if not fit.spec.weights.stated:
+        return "none"
+    return "fixed" if fit.weights.confidence == np.inf else "dirichlet"
 
 
 def share_outside(x: np.ndarray, ends: Float[np.ndarray, " 2"]) -> float:
@@ -102,6 +106,7 @@ def information(fit: Fit, problem: Problem, choice: Choice) -> dict[str, Any]:
     return {
         "value_of_information": {
             "everything": worth(choice.difference)._asdict(),
+            # The first weight follows from the others.
             "weights": of(problem.weights[1:] if len(problem.weights) > 1 else problem.weights),
             "criteria": by_criterion(fit, map(of, choice.values)),
         }

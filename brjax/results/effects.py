@@ -12,9 +12,8 @@ from brjax.results.plain import interval
 def summarise(fit: Fit) -> dict[str, Any]:
     draws = fit.effects.reshape(-1, *fit.effects.shape[2:]).T
     effects, differences = intervals(fit, draws), {}
-    for name, (x, observed, missing) in by_criterion(
-        fit, zip(draws, fit.observed.T, fit.missing.T, strict=True)
-    ).items():
+    evidence = by_criterion(fit, zip(draws, fit.observed.T, fit.missing.T, strict=True))
+    for name, (x, observed, missing) in evidence.items():
         for arm, (n, absent) in by_arm(fit, zip(observed, missing, strict=True)).items():
             effects[name][arm] |= {"n": None if np.isnan(n) else int(n), "missing": int(absent)}
         better = np.greater if fit.spec.criteria[name].higher_is_better else np.less

@@ -44,19 +44,17 @@ class Model:
         owners = [covariate.name for covariate in self.covariates for _ in covariate.terms]
         better = [1 if spec.criteria[name].higher_is_better else -1 for name in self.criteria]
         benefit, risk = (self.criteria.index(self.anchors[r]) if r in self.anchors else None for r in ROLES)
+        direction = np.sign(self.criterion_units[1]) * better * [one.orientation() for one in outcomes]
+        full, vague = spec.model.loadings == "full", spec.model.priors == "vague"
         return Structure(
             groups=Structure.group(outcomes, [self._trait(name) for name in self.criteria]),
-            direction=np.sign(self.criterion_units[1])
-            * better
-            * [outcome.orientation() for outcome in outcomes],
+            direction=direction,
             arm_share=np.array(self.arm_sizes) / sum(self.arm_sizes),
             covariates=len(owners),
             modifiers=tuple(i for i, name in enumerate(owners) if name in spec.model.effect_modifiers),
-            anchors=(benefit, risk)
-            if spec.model.loadings == "full" or spec.model.priors == "vague"
-            else (None, None),
-            full=spec.model.loadings == "full",
-            vague=spec.model.priors == "vague",
+            anchors=(benefit, risk) if full or vague else (None, None),
+            full=full,
+            vague=vague,
         )
 
     @property
@@ -72,9 +70,8 @@ class Model:
     @property
     def term_units(self) -> Float[np.ndarray, "2 term"]:
         """The centres and scales of the covariates' terms."""
-        return (
-            np.array([units for covariate in self.covariates for units in covariate.units]).reshape(-1, 2).T
-        )
+        units = [one for covariate in self.covariates for one in covariate.units]
+        return np.array(units).reshape(-1, 2).T
 
     def in_data_units(self, x: Float[np.ndarray, "... criterion"]) -> Float[np.ndarray, "... criterion"]:
         return self.criterion_units[0] + self.criterion_units[1] * x

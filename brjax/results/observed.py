@@ -60,6 +60,8 @@ def model_checks(
                 curves.setdefault(name, {})[label] = {
                     "time": times,
                     "kaplan_meier": kaplan_meier(columns["time"], columns["event"] > 0, times),
-                    **{"mean": draws.mean(1), "lower": lower, "upper": upper},
+                    "mean": draws.mean(1),
+                    "lower": lower,
+                    "upper": upper,
                 }
     return {"observed": observed, "survival": curves}

@@ -66,9 +66,8 @@ def rank(fit: Fit, cohorts: Cohorts, progress: Progress) -> Individual:
     assert cohorts.sample is not None
     trial, newcomers = cohorts.trial, cohorts.newcomers
     scores = rank_patients(fit, trial, progress, predictions=True)
-    shown = profiles(
-        fit, trial.take(cohorts.named if len(cohorts.named) or newcomers else _contrasting(scores))
-    )
+    rows = cohorts.named if len(cohorts.named) or newcomers else _contrasting(scores)
+    shown = profiles(fit, trial.take(rows))
     predicted = by_criterion(fit, np.asarray(scores.predictions).reshape(-1, len(fit.criteria)).T)
     return Individual(
         scores.table(),

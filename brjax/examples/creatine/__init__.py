@@ -60,25 +60,16 @@ def simulate(patients: int, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.
     trial["sex"] = np.where(male, "male", "female")
     means, sds = np.array([*_COVARIATES.values(), (_MEN, 1)]).T
     x = np.column_stack([trial[list(_COVARIATES)], male])
-    traits = dict(
-        zip(
-            ("benefit", "risk"),
-            rng.multivariate_normal([0, 0], [[1, RHO], [RHO, 1]], patients, method="cholesky").T,
-            strict=True,
-        )
-    )
+    benefit, risk = rng.multivariate_normal([0, 0], [[1, RHO], [RHO, 1]], patients, method="cholesky").T
+    traits = {"benefit": benefit, "risk": risk}
 
     truth: dict[str, Any] = {"rho": RHO, "criteria": {}}
     for name, one in _OUTCOMES.items():
         slopes = np.array(one.slopes) / sds
         intercept = one.intercept - means @ slopes
         # Both traits are higher where the patient is better off, so the loadings are negative.
-        eta = (
-            intercept
-            + x @ slopes
-            + one.treatment * treated
-            - one.loading * traits[spec["criteria"][name]["role"]]
-        )
+        trait = traits[spec["criteria"][name]["role"]]
+        eta = intercept + x @ slopes + one.treatment * treated - one.loading * trait
         trial[name] = (
             rng.normal(eta, one.residual_sd).round(2) if one.residual_sd else rng.binomial(1, expit(eta))
         )
