@@ -8,6 +8,9 @@ import pytest
 import xarray as xr
 
 import brjax
+from brjax.results import checks, latent
+from brjax.results.patients import Scores
+from brjax.results.subgroups import Groups
 from tests import brute_force
 from tests.summaries import demo_spec
 from tests.trials import RELEASED, mixed_spec, mixed_trial
@@ -28,7 +31,7 @@ def test_a_fit_of_format_1_opens_whole():
 
 def test_a_stored_per_arm_fit_reranks_as_a_new_assessment_would(tmp_path):
     spec = demo_spec(draws=10_000)
-    brjax.assess(spec, out=tmp_path)
+    result = brjax.assess(spec, out=tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["fit.nc", "report.html", "summary.json"]
     assert xr.load_datatree(tmp_path / "fit.nc")["posterior"]["effect"].dims == (
         "chain",
@@ -55,6 +58,10 @@ def test_a_stored_per_arm_fit_reranks_as_a_new_assessment_would(tmp_path):
         brjax.rerank(tmp_path / "fit.nc", {"weights": weights}, out=tmp_path)
     with pytest.raises(brjax.InputError, match="treats all patients alike"):
         brjax.score(tmp_path / "fit.nc", mixed_trial(3))
+    with pytest.raises(brjax.InputError, match="an Assessment or a path, not a DataFrame"):
+        brjax.score(mixed_trial(3), result)
+    brjax.save(result, tmp_path / "again.nc")
+    np.testing.assert_array_equal(brjax.load(tmp_path / "again.nc").effects, result.fit.effects)
 
 
 @pytest.mark.filterwarnings("ignore::brjax.errors.ConvergenceWarning")
@@ -129,3 +136,20 @@ def test_the_tables_own_warnings_are_kept():
     notes = " ".join(brjax.rerank(RELEASED, data=table).warnings)
     assert "5 of 447 patients have no weights of their own" in notes
     assert "is not the trial that was fitted" in notes
+
+
+def test_no_arm_is_best_for_a_patient_whose_arms_tie():
+    fit, first = brjax.load(RELEASED), np.array([[1, 1, 1], [0, 1.5, 1.5], [1, 0, 2]]) / 3
+    ranks, columns = first[..., None], {"utility": first, "utility_difference": first}
+    totals = Groups.of({}, 3).totals(ranks, columns, np.zeros((1, 2, 20, 3)))
+    scores = Scores(pd.Series([1, 2, 3]), fit.spec.arms, ranks, columns, totals)
+    content = latent.patients(fit, scores, coded(fit, mixed_trial(3)), own_preferences=False)
+    assert [one["best_for"] for one in content["arms"].values()] == [0, 0, 1]
+    assert content["tied"] == 2
+
+
+def test_a_mean_of_patients_medians_is_not_passed_off_as_the_arms_median():
+    fit, spec = brjax.load(RELEASED), mixed_spec()
+    assert "own medians" not in str(checks.model(fit))
+    spec["criteria"]["survival"] |= {"summary": "median", "horizon": None}
+    assert "mean of the patients' own medians" in str(checks.model(fit.with_spec(brjax.Spec(**spec))))
