@@ -11,7 +11,7 @@ from benchmarks.timing import command
 STROKE = Path(__file__).parents[1] / "tests" / "specs" / "ist.toml"
 
 
-def _cold_and_cached(folder: str, *arguments: object) -> dict[str, Any]:
+def cold_and_cached(folder: str, *arguments: object) -> dict[str, Any]:
     shutil.rmtree(f"{folder}/cache", ignore_errors=True)
     return {state: command(folder, *arguments) for state in ("cold", "cached")}
 
@@ -19,24 +19,24 @@ def _cold_and_cached(folder: str, *arguments: object) -> dict[str, Any]:
 def run() -> dict[str, Any]:
     results: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as folder:
-        results["demo"] = _cold_and_cached(folder, "demo", "--out", f"{folder}/demo")
+        results["demo"] = cold_and_cached(folder, "demo", "--out", f"{folder}/demo")
     with tempfile.TemporaryDirectory() as folder:
-        results["demo antidepressants"] = _cold_and_cached(
+        results["demo antidepressants"] = cold_and_cached(
             folder, "demo", "antidepressants", "--out", f"{folder}/demo"
         )
     with tempfile.TemporaryDirectory() as folder:
-        results["demo creatine"] = _cold_and_cached(folder, "demo", "creatine", "--out", f"{folder}/demo")
+        results["demo creatine"] = cold_and_cached(folder, "demo", "creatine", "--out", f"{folder}/demo")
         for patients in (100, 200_000):
             command(
                 folder, "simulate", "creatine", "--patients", patients, "--seed", 1, "--out", f"{folder}/new"
             )
             files = (f"{folder}/demo/fit.nc", f"{folder}/new/trial.csv", "--out", f"{folder}/scores.csv")
-            results[f"score {patients:,} patients"] = _cold_and_cached(folder, "score", *files)
+            results[f"score {patients:,} patients"] = cold_and_cached(folder, "score", *files)
         results["help"] = command(folder, "--help")
     data = STROKE.parent / tomllib.loads(STROKE.read_text(encoding="utf-8"))["data"]["path"]
     with tempfile.TemporaryDirectory() as folder:
         results["stroke trial"] = (
-            _cold_and_cached(folder, "assess", STROKE, "--out", f"{folder}/out")
+            cold_and_cached(folder, "assess", STROKE, "--out", f"{folder}/out")
             if data.exists()
             else "not measured: its data are not here"
         )

@@ -47,7 +47,7 @@ def run() -> dict[str, Any]:
             found[name] = {"regimens": count, "seconds": seconds(lambda: brjax.dose(events, MODEL, PLAN), 5)}  # noqa: B023
         found["numpy_seconds"] = _numpy_seconds(count)
         events.to_csv(f"{folder}/diary.csv", index=False)
-        found["command"] = commands._cold_and_cached(
+        found["command"] = commands.cold_and_cached(
             folder, "dose", f"{folder}/diary.csv", "--model", MODEL, "--out", f"{folder}/out"
         )
         cohort = brjax.simulate("leopold").events

@@ -79,8 +79,8 @@ def _commands() -> dict[str, Any]:
         draw_cohort(read_model(MODEL), 1, 1, 1820).events.to_csv(f"{folder}/diary.csv", index=False)
         options = ("--model", MODEL, "--clock", "trial", "--out", f"{folder}/out")
         return {
-            "the cohort": commands._cold_and_cached(folder, "forecast", f"{folder}/events.csv", *options),
-            "one five-year diary": commands._cold_and_cached(
+            "the cohort": commands.cold_and_cached(folder, "forecast", f"{folder}/events.csv", *options),
+            "one five-year diary": commands.cold_and_cached(
                 folder, "forecast", f"{folder}/diary.csv", *options
             ),
         }

@@ -63,7 +63,7 @@ def first_ranks(problem: Problem) -> tuple[Float[np.ndarray, " arm"], Float[np.n
     with jax.enable_x64(True), np.errstate(invalid="ignore"):
         blocks = _block_means(problem.value, problem.aggregation, problem.effects, problem.weights)
         ranks, difference = (np.asarray(blocks[name])[0].mean(0) for name in ("ranks", "difference"))
-    return ranks[:, 0], np.r_[0, difference]
+    return ranks[:, 0].clip(max=1), np.r_[0, difference]
 
 
 def choose(problem: Problem) -> Choice:

@@ -72,13 +72,12 @@ class Decimals:
         self.head, self.semicolons = frame.head(_EVIDENCE_ROWS), semicolons
         self.has_commas: bool | None = None
 
-    def _mark(self, name: str) -> str | None:
-        def texts(frame: pd.DataFrame) -> list[str]:
-            cells = frame.select_dtypes([object, "str"]).to_numpy().ravel()
-            return [x.strip(" <>") for x in set(cells) if isinstance(x, str) and ("," in x or "." in x)]
-
-        return decimal_mark(texts(self.head.loc[:, self.head.columns == name])) or decimal_mark(
-            texts(self.head)
+    def _mark(self, name: str | None = None) -> str | None:
+        """As one column shows it, or all together."""
+        frame = self.head if name is None else self.head.loc[:, self.head.columns == name]
+        cells = frame.select_dtypes([object, "str"]).to_numpy().ravel()
+        return decimal_mark(
+            [x.strip(" <>") for x in set(cells) if isinstance(x, str) and ("," in x or "." in x)]
         )
 
     def parse(self, column: pd.Series, name: str) -> Parsed:
@@ -109,7 +108,10 @@ class Decimals:
         commas, points = (pc.any(pc.match_substring(texts, mark)).as_py() for mark in ",.")
         # Where commas may be decimal, 1.234 may be a thousand.
         doubtful = commas or (points and (self.semicolons or self._shows_commas()))
-        mark = self._mark(name) if doubtful else "."
+        own = self._mark(name) if doubtful else "."
+        mark, points_in_doubt = own or self._mark(), self.semicolons
+        if mark == "," and not (own or commas or self.semicolons):  # another column's 1,2 may be a list
+            mark, points_in_doubt = None, True
         if mark and not (commas if mark == "." else points):
             try:
                 plain = pc.replace_substring(texts, ",", ".") if commas else texts
@@ -125,9 +127,8 @@ class Decimals:
                 numbers = np.where(pc.fill_null(lone, False).to_numpy(False), np.nan, numbers)
         else:
             point, comma = (_read_as(distinct, one) for one in ".,")
-            certain = ~pc.fill_null(pc.match_substring(distinct, ","), False).to_numpy(False) & (
-                not self.semicolons
-            )
+            with_comma = pc.fill_null(pc.match_substring(distinct, ","), False).to_numpy(False)
+            certain = ~(with_comma | points_in_doubt)
             numbers = np.where(
                 np.isnan(point), comma, np.where(np.isnan(comma) | (point == comma) | certain, point, np.nan)
             )

@@ -13,6 +13,7 @@ from brjax.spec import Spec
 
 MAX_LEVELS = 100
 _DRESSED_NUMBER = re.compile(r"[-+$€£]?\d[\d.,]* ?(%|[a-zA-Z/]{1,6})?")
+_DATE = re.compile(r"\d{1,4}([-/.]\d{1,2}[-/.]|[- ]?[A-Za-z]{3}[- ]?)\d{2,4}([ T:][\d:.+Z]+)?")
 _MARKUP = re.compile(r"</?[a-z]+>|&nbsp;|\*\*|\x1b\[\d*m")
 _TEXT_REMEDY = "Leave a missing value blank; if the column holds categories, list it in model.categorical."
 
@@ -56,6 +57,11 @@ def _check_levels(table: Table, name: str, codes: np.ndarray, levels: list[str],
                 "looks like numbers but holds text",
                 f"Write plain numbers with a decimal point. {_TEXT_REMEDY}",
             )
+        dates = np.array([bool(_DATE.fullmatch(level)) for level in levels])
+        remedy = (
+            "Give a number, such as the days before randomisation, or list the column in model.categorical."
+        )
+        table.refuse(name, dates[codes] & (dates.mean() > 0.5), "holds dates", remedy)
         folded = set(map(fold, levels))
         bare = [_bare(level) for level in folded]
         twins = np.array([bare.count(_bare(fold(level))) > 1 for level in levels])

@@ -12,6 +12,7 @@ from brjax.decision.pairing import evenly
 from brjax.inference.quadrature import Grid
 from brjax.latent.prediction import Predictor, criteria, random_terms
 from brjax.latent.structure import Parameters, Structure
+from brjax.outcomes import Outcome
 from brjax.runtime import in_threads, matmul, single_core_jit, to_float32
 
 _DEGREE = 32
@@ -46,14 +47,21 @@ def _average(structure: Structure, covariates: Array, share: Array, per_draw: tu
     z = Grid().finer().nodes.astype(np.float32)
     normal = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
 
+    def of_outcome(outcome: Outcome, eta: Array, weights: Array, shift: Array, extra: Array) -> Array:
+        def average(x: Float[Array, "arm node trait"]) -> Float[Array, " arm"]:
+            return (matmul(x, normal) * weights).sum(-1)
+
+        return outcome.of_population(eta[..., None], shift[:, None], extra[:, None, None, None], average)
+
     def one(draw: tuple) -> Array:
         intercepts, slopes, spread, extras = draw
         eta, weights = _compress(matmul(slopes, covariates), share)
         shift = intercepts[:, :, None] + spread[:, None, None] * z[None, None]
-        values = criteria(
-            structure, eta[..., None], shift[:, :, None], tuple(x[..., None, None, None] for x in extras)
-        )
-        return (matmul(jnp.concatenate(values), normal) * weights).sum(-1).T
+        groups = [
+            jax.vmap(of_outcome)(g.outcome, eta[g.rows], weights[g.rows], shift[g.rows], extra)
+            for g, extra in zip(structure.groups, extras, strict=True)
+        ]
+        return jnp.concatenate(groups).T
 
     return lax.map(one, per_draw)
 

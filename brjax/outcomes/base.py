@@ -1,6 +1,7 @@
 """What every outcome type provides."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
@@ -66,6 +67,12 @@ class Outcome(eqx.Module):
 
         The two parts vary along different axes and come apart, so that `exp_sum` can factor them.
         """
+
+    def of_population(
+        self, eta: Array, shift: Array, extra: Array, average: Callable[[Array], Array]
+    ) -> Array:
+        """The criterion of many patients together. `average` reduces an array like `mean`'s over them."""
+        return average(self.mean(eta, shift, extra))
 
     def residual_sd(self, extra: Float[Held, "extra ..."]) -> Held | None:
         """The SD of the Gaussian noise around the linear predictor, for outcomes that have it."""

@@ -1,10 +1,12 @@
 """Right-censored times to an event."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array
 
 from brjax.outcomes.base import Columns, Outcome, Prior, exp_sum
@@ -64,6 +66,22 @@ class TimeToEvent(Outcome):
     def mean(self, eta: Array, shift: Array, extra: Array) -> Array:
         spans = jnp.diff(jnp.minimum(self.edges, self.horizon))
         return summarise(extra, spans, self.summary, exp_sum(eta, shift))
+
+    def of_population(
+        self, eta: Array, shift: Array, extra: Array, average: Callable[[Array], Array]
+    ) -> Array:
+        """A median is that of the patients' mean survival curve: the mean of their own is far longer."""
+        if self.summary != "median":
+            return super().of_population(eta, shift, extra, average)
+        frailty = exp_sum(eta, shift)
+
+        def halve(step: Array, log_hazard: Array) -> Array:
+            alive = average(jnp.exp(-jnp.exp(log_hazard)[:, None, None] * frailty))
+            return log_hazard + jnp.where(alive > 0.5, 16.0, -16.0) * 0.5**step
+
+        # Half are left when the baseline's cumulative hazard is h: the median at a frailty of log(2) / h.
+        log_hazard = lax.fori_loop(0, 26, halve, jnp.zeros(len(frailty), frailty.dtype))
+        return self.mean(-log_hazard, jnp.log(jnp.log(2.0)), extra[:, :, 0, 0])
 
     def units(self) -> tuple[float, float]:
         return 0.0, 1.0 if self.summary == "survival" else float(self.follow_up)

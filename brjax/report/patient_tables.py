@@ -29,6 +29,8 @@ def patients(result: Assessment) -> TextTable:
         f'Patients are compared on their {compared} (prediction = "{result.summary["prediction"]}"), with '
         f"{weights}."
     )
+    if content["tied"]:
+        note += f" The leading arms tie for {content['tied']:,} patients, who count for none."
     return TextTable(
         "Patient by patient",
         ["Arm", "Most likely best for", "Chance of being best: mean", "SD", "Median"],

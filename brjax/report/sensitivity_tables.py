@@ -38,7 +38,8 @@ def tipping_points(result: Assessment) -> TextTable:
         f"Where {content['winner']} stops being best at the mean partial values, and which arm takes over. "
         "One weight moves while the others keep their proportions. "
         f"The nearest weights move together and {nearest}. "
-        f"The effect is that of {content['winner']}, within the range. A dash means that nothing tips it."
+        f"The effect is that of {content['winner']}, tried down to the worst of its range. "
+        "A dash means that nothing tips it."
     )
     return TextTable("Tipping points", header, rows, note)
 

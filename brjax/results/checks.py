@@ -10,7 +10,6 @@ from brjax.inference.diagnostics import Diagnostics
 from brjax.results.fit import ByArm, Fit, LatentFit
 from brjax.results.model import ROLES
 from brjax.spec import Spec
-from brjax.spec.criteria import TimeToEventCriterion
 
 _MOST_OUTSIDE, _FAR_OUTSIDE = 0.1, 0.25
 
@@ -36,7 +35,7 @@ def sampling(diagnostics: Diagnostics | None, failures: list[str]) -> list[Warni
 def model(fit: Fit) -> list[Warning]:
     if not isinstance(fit, LatentFit):
         return []
-    return _approximation(fit) + _medians(fit) + _loadings(fit)
+    return _approximation(fit) + _loadings(fit)
 
 
 def decision(fit: Fit, content: dict[str, Any], choice: Choice) -> list[Warning]:
@@ -109,18 +108,6 @@ def _approximation(fit: LatentFit) -> list[Warning]:
         "Importance sampling bears it out." if fit.converged else 'It failed its check: use sampler = "nuts".'
     )
     return [ModelWarning(f"The posterior is a Laplace approximation. {verdict}")]
-
-
-def _medians(fit: LatentFit) -> list[Warning]:
-    """Every other criterion's average over patients is also the arm's own figure."""
-    return [
-        ModelWarning(
-            f"The population's {name!r} is the mean of the patients' own medians, which can lie well above "
-            "the arm's median by Kaplan-Meier. A restricted mean or survival at a horizon has no such gap."
-        )
-        for name, criterion in fit.spec.criteria.items()
-        if isinstance(criterion, TimeToEventCriterion) and criterion.summary == "median"
-    ]
 
 
 def _loadings(fit: LatentFit) -> list[Warning]:

@@ -58,7 +58,7 @@ def patients(
 ) -> dict[str, Any]:
     """How the patient-level results are distributed, and who the patients are for whom each arm wins."""
     first = scores.rank_acceptability[..., 0]
-    leads = leaders(first)
+    leads = leaders(first, scores.columns["utility_difference"])
     tied = leads.sum(1) > 1
     wins = (leads & ~tied[:, None]).T
 

@@ -13,9 +13,13 @@ Label = tuple[str, str]
 """A column and one of its levels. Everyone is ("", "")."""
 
 
-def leaders(first_rank: Float[np.ndarray, "patient arm"]) -> Bool[np.ndarray, "patient arm"]:
-    """The arms most likely to be best for each patient: several where they tie."""
-    return first_rank == first_rank.max(1, keepdims=True)
+def leaders(
+    first_rank: Float[np.ndarray, "patient arm"], difference: Float[np.ndarray, "patient arm"]
+) -> Bool[np.ndarray, "patient arm"]:
+    """The arms most likely to be best for each patient. Utility settles equal chances, unless it ties too."""
+    likeliest = first_rank == first_rank.max(1, keepdims=True)
+    utility = np.where(likeliest, np.nan_to_num(difference), -np.inf)
+    return likeliest & (utility == utility.max(1, keepdims=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +97,8 @@ class Groups:
         return (members @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
 
     def totals(self, ranks: np.ndarray, columns: dict[str, np.ndarray], blocks: np.ndarray) -> Totals:
-        """Arms that are equally likely to be best for a patient share that patient."""
-        best = leaders(ranks[..., 0])
+        """Arms that tie for a patient share that patient."""
+        best = leaders(ranks[..., 0], columns["utility_difference"])
         each = {key: columns[key] for key in ("utility", "utility_difference")}
         each |= {
             "patients": np.ones(len(ranks)),

@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Float
 
 from brjax.decision.pairing import evenly
+from brjax.inference.quadrature import Grid
 from brjax.io.cohort import Cohort
 from brjax.latent import fitting, population
 from brjax.latent.structure import Parameters
@@ -70,7 +71,8 @@ def prediction_sample(
 def survival_curve(fit: LatentFit, trial: Cohort) -> Curve:
     """For a sample of an arm's own patients, averaged over the traits' distribution."""
     model, draws = fit.model, fit.parameters.spread_over(_CURVE_DRAWS)
-    nodes, weights = np.polynomial.hermite_e.hermegauss(9)
+    nodes = Grid().nodes
+    weights = np.exp(-(nodes**2) / 2)
 
     def curve(name: str, arm: int, times: np.ndarray) -> np.ndarray:
         outcome, j = model.outcomes[name], model.criteria.index(name)

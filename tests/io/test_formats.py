@@ -107,6 +107,7 @@ def test_a_tables_other_numbers_settle_its_decimal_mark(text, expected, tmp_path
     [
         ('x,y\n"1,234",a\n12,b', r"decimal mark is in doubt \(row 2: '1,234'\)"),
         ("x;y\n1.234;a\n12;b", "decimal mark is in doubt"),
+        ('x,y\n1.234,"1,2"\n12,3', "decimal mark is in doubt"),
         ("Title\n\nx,y\n1,2\n\n  \n?,3", r"row 7: '\?'"),
         ("x,y\n1,2\n3,4\nSource: somewhere", "row 4 has 1 cells where the header has 2"),
         ("x,y\n1,2\n3,4\n5,6,7\n", "row 4 has 3 cells"),

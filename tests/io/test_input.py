@@ -31,6 +31,7 @@ def with_weights(**own):
         (changed("age", "unknown"), r"'age' has text .*row 5: 'unknown'.*model.categorical"),
         (lambda t: t.assign(age=[f"{40 + i % 9} y" for i in t.index]), "'age' looks like numbers"),
         (changed("score", "50,125"), "decimal mark is in doubt"),
+        (lambda t: t.assign(site=pd.date_range("2024-01-01", periods=3)[t.index % 3]), "holds dates"),
         (changed("site", "north."), "final punctuation"),
         (changed("score", np.inf), "infinite"),
         (changed("id", "0000"), r"duplicate ids \(row 2: '0000', row 5: '0000'\)"),

@@ -14,9 +14,10 @@ import xarray as xr
 import brjax
 from brjax.io.cohort import read_cohort
 from brjax.io.tables import Table
+from brjax.latent import population
 from brjax.report.assessment import page as render
 from tests import brute_force
-from tests.trials import ARMS, EFFECTS, mixed_spec, mixed_trial
+from tests.trials import ARMS, EFFECTS, mixed_spec, mixed_trial, prepared
 
 NUMBERS = ["utility", "utility_difference", "utility_difference_sd", "rank_1", "rank_2", "rank_3"]
 
@@ -79,6 +80,25 @@ def test_population_effects_match_simulated_patients(result):
     assert (np.abs(fit.effects.mean((0, 1)) - values.mean(1)) < 4 * values.std(1) / np.sqrt(draws)).all()
     j = fit.model.criteria.index("marker")
     np.testing.assert_allclose(fit.ranges[:, j], np.quantile(values[..., j], [0.975, 0.025]), atol=0.03)
+
+
+def test_the_populations_median_is_that_of_all_its_patients_times():
+    spec, rng, count = mixed_spec(), np.random.default_rng(0), 400_000
+    spec["criteria"]["survival"] |= {"summary": "median", "horizon": None}
+    model, trial = prepared(spec, mixed_trial())
+    structure, j, outcome = model.structure, model.criteria.index("survival"), model.outcomes["survival"]
+    parameters = brute_force.random_parameters(model, rng, 0.3)
+    parameters.intercept[j] += 1.5  # so that the medians are reached
+    draws = jax.tree.map(lambda x: x[None, None], parameters)
+    medians = population.effects(structure, draws, trial.covariates)[0, 0, :, j]
+    hazards = next(x[0] for g, x in zip(structure.groups, parameters.extras, strict=True) if g.start == j)
+    cumulative = np.r_[0, np.cumsum(hazards * np.diff(outcome.edges))]
+    for arm, median in enumerate(medians):
+        assert median < 1
+        design = structure.design(trial.covariates[np.arange(count) % len(trial)], np.full(count, arm))
+        eta = rng.normal(parameters.intercept[j] + design @ parameters.slopes[j], parameters.trait_sd[j])
+        times = np.interp(rng.exponential(np.exp(-eta)), cumulative, outcome.edges)
+        assert (times < median).mean() == pytest.approx(0.5, abs=4 * 0.5 / np.sqrt(count))
 
 
 def plain_ranking(fit, values, concentration, rng):

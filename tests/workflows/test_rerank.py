@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import brjax
-from brjax.results import checks, latent
+from brjax.results import latent
 from brjax.results.patients import Scores
 from brjax.results.subgroups import Groups
 from tests import brute_force
@@ -146,10 +146,3 @@ def test_no_arm_is_best_for_a_patient_whose_arms_tie():
     content = latent.patients(fit, scores, coded(fit, mixed_trial(3)), own_preferences=False)
     assert [one["best_for"] for one in content["arms"].values()] == [0, 0, 1]
     assert content["tied"] == 2
-
-
-def test_a_mean_of_patients_medians_is_not_passed_off_as_the_arms_median():
-    fit, spec = brjax.load(RELEASED), mixed_spec()
-    assert "own medians" not in str(checks.model(fit))
-    spec["criteria"]["survival"] |= {"summary": "median", "horizon": None}
-    assert "mean of the patients' own medians" in str(checks.model(fit.with_spec(brjax.Spec(**spec))))
