@@ -14,8 +14,8 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 from scipy.special import gammainccinv, gammaincinv, ndtr
 
-from brjax.decision import noise
 from brjax.decision.kernel import Weights, window
+from brjax.decision.noise import Noise
 from brjax.runtime import Held, at_least, materialise
 
 _SCORES = np.linspace(-7.1, 7.1, 2841)
@@ -76,11 +76,15 @@ class DirichletSampler(eqx.Module):
         cls, rng: np.random.Generator, *, draws: int, criteria: int, weights: int = 1
     ) -> "DirichletSampler":
         """Noise for `weights` weight vectors in each of `draws` draws."""
-        z = noise.normal(rng, draws, weights, criteria)
+        return cls.of(Noise(rng, draws, weights), criteria)
+
+    @classmethod
+    def of(cls, noise: Noise, criteria: int) -> "DirichletSampler":
+        z = noise.normal(criteria)
         position = (z - _SCORES[0]) / (_SCORES[1] - _SCORES[0])
         below = position.astype(np.intp)
         q = [row[below] + (position - below) * np.diff(row)[below] for row in _correction()]
-        log_uniform = np.log(noise.uniform(rng, draws, weights, criteria))
+        log_uniform = np.log(noise.uniform(criteria))
         return cls(np.stack([z, *q], axis=2), log_uniform)
 
     def __call__(

@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from brjax.decision.noise import Noise
 from brjax.decision.pairing import evenly
 from brjax.inference.quadrature import Grid
 from brjax.latent.prediction import Predictor, criteria, random_terms
@@ -97,7 +98,9 @@ def prediction_sample(
     """About 200,000 single-patient predictions, pooled over patients, posterior draws and arms."""
     draws, each = parameters.spread_over(500), 400 // structure.arms
     predictor = Predictor.of(
-        structure, draws, random_terms(structure, draws, rng, each, traits=True, residuals=residuals)
+        structure,
+        draws,
+        random_terms(structure, draws, Noise(rng, 500, each), traits=True, residuals=residuals),
     )
     ordered = covariates[np.lexsort(covariates.T)] if covariates.size else covariates
     rows = rng.permutation(evenly(500 * each, len(ordered))).reshape(500, each)

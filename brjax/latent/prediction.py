@@ -7,8 +7,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from brjax.decision import noise
 from brjax.decision.kernel import window
+from brjax.decision.noise import Noise
 from brjax.latent.structure import Parameters, Structure
 from brjax.runtime import Held, materialise, matmul
 
@@ -31,8 +31,7 @@ def criteria(
 def random_terms(
     structure: Structure,
     parameters: Parameters,
-    rng: np.random.Generator,
-    repeats: int,
+    noise: Noise,
     *,
     traits: bool,
     residuals: bool,
@@ -41,17 +40,15 @@ def random_terms(
     residual noise, which they do not."""
     draws, count = parameters.intercept.shape
     terms = np.zeros(
-        (draws, repeats if traits or residuals else 1, count, structure.arms if residuals else 1)
+        (draws, noise.weights if traits or residuals else 1, count, structure.arms if residuals else 1)
     )
     if traits:
-        z, rho = noise.normal(rng, draws, repeats, 2), parameters.rho[:, None]
+        z, rho = noise.normal(2), parameters.rho[:, None]
         z[..., 1] = rho * z[..., 0] + np.sqrt(1 - rho**2) * z[..., 1]
         terms += (z @ parameters.loadings.swapaxes(1, 2))[..., None]
     for group, extra in zip(structure.groups, parameters.extras, strict=True):
         if residuals and (sd := group.outcome.residual_sd(extra.transpose(2, 0, 1))) is not None:
-            terms[:, :, group.rows] += sd[:, None, :, None] * noise.normal(
-                rng, draws, repeats, sd.shape[1], structure.arms
-            )
+            terms[:, :, group.rows] += sd[:, None, :, None] * noise.normal(sd.shape[1], structure.arms)
     return terms
 
 

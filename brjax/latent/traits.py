@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from brjax.decision import noise
+from brjax.decision.noise import Noise
 from brjax.inference.quadrature import Grid, correlate, node_sum, pair_weights, weigh
 from brjax.latent.likelihood import condition, on_nodes
 from brjax.latent.structure import Observations, Parameters, Structure
@@ -32,14 +32,8 @@ class TraitSampler(eqx.Module):
     def of(
         cls, structure: Structure, parameters: Parameters, grid: Grid, rng: np.random.Generator
     ) -> "TraitSampler":
-        draws = len(parameters.rho)
-        return cls(
-            structure,
-            parameters,
-            noise.normal(rng, draws, 1, 2)[:, 0],
-            noise.uniform(rng, draws, 1, 2)[:, 0],
-            grid,
-        )
+        noise = Noise(rng, len(parameters.rho))
+        return cls(structure, parameters, noise.normal(2)[:, 0], noise.uniform(2)[:, 0], grid)
 
     def __call__(self, block: Observations) -> Float[Array, "draw trait patient"]:
         def draw(i: Array) -> Array:

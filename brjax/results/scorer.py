@@ -14,6 +14,7 @@ from brjax.decision.aggregation import AGGREGATIONS
 from brjax.decision.batches import RankRows, in_batches
 from brjax.decision.dirichlet import DirichletSampler
 from brjax.decision.kernel import Ranking
+from brjax.decision.noise import Noise
 from brjax.decision.pairing import pair
 from brjax.decision.values import Shape, ValueFunctions
 from brjax.errors import InputError
@@ -30,15 +31,14 @@ def ranker(fit: LatentFit, draws: int, *, conditioned: bool) -> tuple[Ranker, Pa
     spec, structure = fit.spec, fit.model.structure
     draws, repeats = pair(draws, fit.parameters.rho.size)
     parameters, residuals = fit.parameters.spread_over(draws), spec.model.prediction == "outcome"
-    chance = random_terms(
-        structure, parameters, spec.rng("predictions"), repeats, traits=not conditioned, residuals=residuals
-    )
-    rng = spec.rng("weights")
+    noise = Noise(rng := spec.rng("patients"), draws, repeats)
+    sampler = DirichletSampler.of(noise, len(fit.criteria))
+    chance = random_terms(structure, parameters, noise, traits=not conditioned, residuals=residuals)
     return Ranker(
         Predictor.of(structure, parameters, chance),
         spec.value_functions(fit.criteria, fit.model.on_standard_scale(fit.ranges)),
         AGGREGATIONS[spec.aggregation],
-        DirichletSampler.draw(rng, draws=draws, weights=repeats, criteria=len(fit.criteria)),
+        sampler,
         None
         if fit.weights.confidence
         else fit.weights.sample(rng, draws * repeats).reshape(-1, draws, repeats),

@@ -113,11 +113,19 @@ def test_an_event_with_a_date_alone_is_in_that_days_forecast_and_unknown_at_its_
     assert "3 doses or bleeds have a date but no time" in str(notes[0])
 
 
+def test_other_analytes_and_commented_rows_are_not_read_as_samples():
+    table = frame(NONMEM).assign(C=".", DVID=[0, 1, 0, 1, 0, 0])
+    read(table)
+    with pytest.raises(brjax.InputError, match="'DVID' differs between samples"):
+        read(table.assign(DVID=[0, 1, 0, 2, 0, 0]))
+    with pytest.raises(brjax.InputError, match=r"'C' comments rows out \(row 2"):
+        read(table.assign(C=list(".C....")))
+
+
 @pytest.mark.parametrize(
     ("table", "message"),
     [
         (edited(NONMEM, 4, DV=4, MDV=0), "DV is ignored in doses and in rows with EVID 2 (rows 5)"),
-        (frame(NONMEM).assign(DVID=[0, 1, 0, 2, 0, 0]), "The samples differ in DVID"),
         (edited(NONMEM, 5, TIME=9000), "over 90 days with no dose, sample or bleed"),
     ],
 )

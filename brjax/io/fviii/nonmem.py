@@ -30,6 +30,7 @@ def read_nonmem(table: Table, lloq: float, notes: list[Warning]) -> Rows:
         "Give every row its time in hours.",
     )
     _check_dates(table, time)
+    _check_comments(table)
     amount = table.numbers(columns["amount"])
     event = optional(table, "EVID") if "EVID" in table else 1.0 * (np.nan_to_num(amount) != 0)
     _refuse(
@@ -55,7 +56,8 @@ def read_nonmem(table: Table, lloq: float, notes: list[Warning]) -> Rows:
         sampled = (event == 0) & (stated | (optional(table, "BLQ", flag=True) == 1))
         value, below = read_samples(table, columns["value"], sampled, results, lloq, notes)
         unread = (event != 0) & (ignored != 1) & (written | ((number > 0) & (number != 1)))
-        notes += _sample_cautions(table, sampled, unread)
+        notes += _ignored_results(table, unread)
+        _check_one_analyte(table, sampled)
     elif ((event == 0) & (ignored != 1) & ~bled).any():
         table.faults.append("Column 'DV' is missing, though some rows are samples (EVID 0 without MDV 1).")
     planned = dosed & (optional(table, "PLANNED", flag=True) == 1)
@@ -79,25 +81,32 @@ def _check_dates(table: Table, time: np.ndarray) -> None:
     )
 
 
-def _sample_cautions(table: Table, sampled: np.ndarray, unread: np.ndarray) -> list[Warning]:
+def _check_comments(table: Table) -> None:
+    """With IGNORE=C, NONMEM skips the rows that start with a C. The control file is not here to say."""
+    if column := spelt(table, "C"):
+        codes, texts = table.labels(column)
+        marked = np.array([text[:1].upper() in ("C", "#") for text in texts])[codes]
+        table.refuse(column, marked, "comments rows out", "Remove those rows, or the column to keep them.")
+
+
+def _check_one_analyte(table: Table, sampled: np.ndarray) -> None:
+    for name in ("DVID", "CMT"):
+        if column := spelt(table, name):
+            kinds = table.frame[column].where(sampled)
+            table.refuse(
+                column,
+                (kinds.notna() & ~kinds.isin(kinds.mode()[:1])).to_numpy(),
+                "differs between samples",
+                "Give MDV 1 to those that are not factor VIII activity, or remove the column if all are.",
+            )
+
+
+def _ignored_results(table: Table, unread: np.ndarray) -> list[Warning]:
     """`unread` are the rows that hold a result but are no samples."""
-    notes: list[Warning] = []
-    if numbers := table.frame.index[unread].tolist():
-        notes.append(
-            DataWarning(
-                f"DV is ignored in doses and in rows with EVID 2 (rows {listing(numbers)}). "
-                "Give a sample a row of its own."
-            )
-        )
-    for column in filter(None, (spelt(table, "DVID"), spelt(table, "CMT"))):
-        if table.frame[column][sampled].nunique() > 1:
-            notes.append(
-                DataWarning(
-                    f"The samples differ in {column}, but all count as factor VIII activity. "
-                    "Give MDV 1 to any that measure something else."
-                )
-            )
-    return notes
+    if not (numbers := table.frame.index[unread].tolist()):
+        return []
+    where = f"doses and in rows with EVID 2 (rows {listing(numbers)})"
+    return [DataWarning(f"DV is ignored in {where}. Give a sample a row of its own.")]
 
 
 def _dosing(table: Table, amount: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
