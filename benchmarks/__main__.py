@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.timing import measure
 
-NAMES: tuple[str, ...] = (
+NAMES = (
     "kernel",
     "population",
     "scale",
@@ -19,8 +19,13 @@ NAMES: tuple[str, ...] = (
     "commands",
     "shapes",
     "fit",
+    "forecast",
+    "fit_pk",
+    "dose",
+    "calibration",
+    "individual_posterior",
+    "dosing_study",
 )
-NAMES += ("forecast", "fit_pk", "dose", "calibration", "individual_posterior", "dosing_study")
 
 
 def main() -> None:

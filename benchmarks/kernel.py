@@ -31,8 +31,8 @@ def _sweeps() -> tuple[dict[str, int], dict[str, tuple[int, ...]]]:
     return base, {
         "patients": patients,
         "draws": (1000, 10_000, 100_000),
-        "criteria": (3, 10, 30),
-        "arms": (2, 3, 6),
+        "criteria": (3, 10, 30, 100),
+        "arms": (2, 3, 6, 20),
     }
 
 

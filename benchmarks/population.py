@@ -41,8 +41,8 @@ def run() -> dict[str, Any]:
     timings = {
         "numpy": (len(trial), seconds(baseline, 3)),
         "numpy, one process for each core": (len(trial), on_all_cores),
-        "new patients": (len(trial), seconds(lambda: brjax.score(fit, trial))),
-        "new patients, shared weights": (len(trial), seconds(lambda: brjax.score(fit, shared))),
+        "new patients": (len(trial), seconds(lambda: brjax.score(fit, trial), 31)),
+        "new patients, shared weights": (len(trial), seconds(lambda: brjax.score(fit, shared), 31)),
         "trial patients": (len(trial), seconds(lambda: brjax.score(fit, trial, condition_on_outcomes=True))),
         f"{len(many):,} new patients": (len(many), seconds(lambda: brjax.score(fit, many), 3)),
     }

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import jax
 import tomli_w
 
 import brjax
@@ -17,8 +18,22 @@ CASES: dict[str, dict[str, Any]] = {
     "60 patients": {"patients": 60, "arms": 2, "criteria": 4},
     "10 binary outcomes": {"patients": 1000, "arms": 2, "criteria": 10, "continuous": 0},
     "6 arms, 30 criteria": {"patients": 1200, "arms": 6, "criteria": 30},
+    "12 continuous outcomes with gaps": {
+        "patients": 1000,
+        "arms": 2,
+        "criteria": 16,
+        "continuous": 0.75,
+        "missing": 0.1,
+    },
     "100,000 patients, Laplace": {"patients": 100_000, "arms": 2, "criteria": 6},
 }
+
+
+@jax.jit
+def _within_jit(scorer: Any, x: Any) -> tuple[jax.Array, ...]:
+    """What `brjax.score` gives too."""
+    ranking = scorer(x)
+    return ranking.rank_acceptability, ranking.utility, ranking.utility_difference_sd
 
 
 def run(cases: dict[str, dict[str, Any]] = CASES) -> dict[str, Any]:
@@ -46,5 +61,6 @@ def run(cases: dict[str, dict[str, Any]] = CASES) -> dict[str, Any]:
             "rerank, Python": seconds(partial(brjax.rerank, fit, {"weights": {}}), 3),
             f"score {len(new):,}, Python": seconds(partial(brjax.score, fit, new), 3),
             f"scorer {len(new):,}, arrays": seconds(partial(scorer, x), 3),
+            f"scorer {len(new):,}, within jit": seconds(partial(_within_jit, scorer, x), 3),
         }
     return results

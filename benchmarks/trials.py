@@ -15,7 +15,7 @@ from brjax.results.fit import LatentFit
 
 
 def trial(
-    patients: int, arms: int, criteria: int, *, continuous: float = 0.4
+    patients: int, arms: int, criteria: int, *, continuous: float = 0.4, missing: float = 0
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """A spec and its table: six covariates, continuous and binary outcomes, and patients' own weights."""
     rng, names = np.random.default_rng(0), [f"Regimen {k + 1}" for k in range(arms)]
@@ -31,6 +31,9 @@ def trial(
         worst, best = ((-3, 3) if gaussian else (0, 1))[:: (-1) ** j]
         kind = {"role": ("benefit", "risk")[j % 2], "type": "continuous" if gaussian else "binary"}
         described[f"y{j}"] = kind | {"column": f"y{j}", "worst": worst, "best": best}
+    columns |= {
+        name: np.where(rng.random(patients) < missing, np.nan, columns[name]) for name in described if missing
+    }
     columns |= {f"weight_y{j}": rng.gamma(4, size=patients) for j in range(criteria)}
     model = {"kind": "latent_trait", "covariates": [f"x{k}" for k in range(6)], "prediction": "outcome"}
     weights = {"mean": dict.fromkeys(described, 1), "confidence": 5}

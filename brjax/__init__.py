@@ -6,7 +6,7 @@ Names are imported on first use, so `import brjax` is instant and sets no JAX op
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from brjax.decision.dirichlet import DirichletSampler as DirichletSampler
