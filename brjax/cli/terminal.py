@@ -1,5 +1,6 @@
 """The process and the terminal: the compilation cache, progress, printed tables and the exit status."""
 
+import gc
 import io
 import os
 import sys
@@ -38,10 +39,11 @@ def tolerate_any_character() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-def _configure_jax() -> None:
+def _configure_process() -> None:
     """The command owns its process. The user's own JAX variables take precedence."""
     from platformdirs import user_cache_path
 
+    gc.set_threshold(20_000)  # imports and tracing make many objects that all stay alive
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("brjax") / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -53,7 +55,7 @@ def running() -> Iterator[Callable[[str, int, int], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-    _configure_jax()
+    _configure_process()
     console, lock = Console(stderr=True), threading.Lock()
     columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     bars = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)

@@ -69,7 +69,7 @@ class Decimals:
     """A table's convention, from its first rows: a column's own if they show one, or else the others'."""
 
     def __init__(self, frame: pd.DataFrame, *, semicolons: bool) -> None:
-        self.head, self.semicolons = frame.head(_EVIDENCE_ROWS), semicolons
+        self.head, self.semicolons = frame.iloc[:_EVIDENCE_ROWS], semicolons
         self.has_commas: bool | None = None
 
     def _mark(self, name: str | None = None) -> str | None:

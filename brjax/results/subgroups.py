@@ -58,14 +58,10 @@ class Totals:
         means = {key: self.sums[key] / patients[:, None] for key in ("utility", "utility_difference")}
         means |= {f"rank_{r + 1}": self.sums["ranks"][..., r] / patients[:, None] for r in range(len(arms))}
         means |= {"monte_carlo_error": first, "utility_difference_error": difference}
-        keys = pd.DataFrame(
-            [(*label, arm) for label in self.labels for arm in arms], columns=["by", "level", "arm"]
-        )
-        counts = {
-            "patients": patients.repeat(len(arms)).astype(int),
-            "best_for": self.sums["best_for"].ravel(),
-        }
-        return keys.assign(**counts, **{key: x.ravel() for key, x in means.items()})
+        by, level, arm = zip(*((*label, arm) for label in self.labels for arm in arms), strict=True)
+        counts = {"patients": patients.repeat(len(arms)).astype(int), "best_for": self.sums["best_for"]}
+        numbers = {key: x.ravel() for key, x in (counts | means).items()}
+        return pd.DataFrame({"by": by, "level": level, "arm": arm} | numbers)
 
 
 def _natural(level: str) -> tuple[float, str]:
