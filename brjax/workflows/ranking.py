@@ -80,8 +80,8 @@ def batches(fit: LatentFit, cohort: Cohort) -> Iterator[blocks.Plan]:
     """Equal-sized batches, in blocks that `TraitSampler` can take."""
     devices, size = batch_shape(len(cohort))
     if cohort.observations is None:
-        rows = np.pad(np.arange(len(cohort)), (0, -len(cohort) % size), constant_values=-1)
-        rows, mixed = rows.reshape(-1, size), False
+        padded = np.pad(np.arange(len(cohort)), (0, -len(cohort) % size), constant_values=-1)
+        rows, mixed = padded.reshape(-1, size), False
     else:
         rows, mixed = blocks.plan(fit.model.structure, cohort.observations, sizes=size >> np.arange(4))
     each = devices * size // rows.shape[1]
