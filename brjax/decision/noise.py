@@ -19,19 +19,22 @@ class Noise:
 
     def __init__(self, rng: np.random.Generator, draws: int, weights: int = 1) -> None:
         self.rng, self.draws, self.weights, self.used = rng, draws, weights, 0
+        # An order of its own keeps these points from lining up with another sequence's.
+        self.orders = [rng.permutation(size) for size in np.diff(block_edges(draws)) * weights]
 
     def uniform(self, *shape: int) -> Float[np.ndarray, "draw weight ..."]:
         """Within (0, 1)."""
         from scipy.stats.qmc import Sobol  # slow to import
 
-        width, sizes, rng = math.prod(shape), np.diff(block_edges(self.draws)) * self.weights, self.rng
+        width, rng = math.prod(shape), self.rng
         self.used += width
-        bits = int(sizes.max() - 1).bit_length()
-        points = Sobol(self.used, scramble=False).random_base2(bits)[:, -width:]
-        cells = (points * 2**bits).astype(int)
+        bits = (max(map(len, self.orders)) - 1).bit_length()
+        cells = (Sobol(self.used, scramble=False).random_base2(bits)[:, -width:] * 2**bits).astype(int)
         # Some pairs of dimensions are poorly spread, so no two quantities keep the same pair in every block.
-        blocks = [cells[:size, rng.permutation(width)] ^ rng.integers(2**bits, size=width) for size in sizes]
-        uniforms = (np.concatenate(blocks) + rng.random((sizes.sum(), width))) / 2**bits
+        blocks = [
+            cells[rows][:, rng.permutation(width)] ^ rng.integers(2**bits, size=width) for rows in self.orders
+        ]
+        uniforms = (np.concatenate(blocks) + rng.random((self.draws * self.weights, width))) / 2**bits
         return uniforms.clip(1e-12, 1 - 1e-12).reshape(self.draws, self.weights, *shape)
 
     def normal(self, *shape: int) -> Float[np.ndarray, "draw weight ..."]:
