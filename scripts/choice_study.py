@@ -22,6 +22,7 @@ from brjax.io.adam import Study
 from brjax.runtime import silent
 from brjax.workflows.fitting import fit_trial
 from brjax.workflows.inputs import read_inputs
+from brjax.workflows.per_arm import fit_per_arm
 
 ARMS, SIZES = 3, (60, 240, 960)
 GAUSSIAN = np.array([True, False, False, True, False, False])
@@ -89,8 +90,13 @@ def _trial(
 
 def _per_arm(table: pd.DataFrame) -> dict[str, np.ndarray]:
     """Draws of the arms' utilities."""
-    specs = {"per-arm": _spec(), "per-arm, independent": _spec(independent=True)}
-    return {method: _utility(brjax.assess(spec, table).fit.effects[0]) for method, spec in specs.items()}
+    draws = {}
+    for method, spec in {"per-arm": _spec(), "per-arm, independent": _spec(independent=True)}.items():
+        read = read_inputs(spec, Study(spec, table, None), None, Path())
+        draws[method] = _utility(
+            fit_per_arm(spec, read.cells, {}, read.correlated, {}, [], silent)[0].effects[0]
+        )
+    return draws
 
 
 def _covers(draws: np.ndarray, truth: np.ndarray) -> bool:

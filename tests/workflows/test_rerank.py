@@ -1,6 +1,8 @@
 """Stored fits under new preferences, and the whole preference toolkit on the latent trait model."""
 
 import json
+from functools import partial
+from itertools import chain, repeat
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 import xarray as xr
 
 import brjax
+from brjax.decision.noise import Noise
 from brjax.results import latent
 from brjax.results.patients import Scores
 from brjax.results.subgroups import Groups
@@ -17,11 +20,31 @@ from tests.trials import RELEASED, mixed_spec, mixed_trial
 from tests.workflows.test_assess import coded
 
 
-def test_a_fit_of_format_1_opens_whole():
+class RecordedNoise(Noise):
+    """The Latin hypercubes that the stored scores were made with. The weights take the first two."""
+
+    def __init__(self, spec, *arguments):
+        super().__init__(*arguments)
+        self.streams = chain([spec.rng("weights")] * 2, repeat(spec.rng("predictions")))
+
+    def uniform(self, *shape):
+        rng, width, blocks = next(self.streams), np.prod(shape), []
+        for size in map(len, self.orders):
+            strata = rng.permuted(np.broadcast_to(np.arange(size), (width, size)), axis=1)
+            blocks.append((strata + rng.random((width, size))).T / size)
+        return np.concatenate(blocks).reshape(self.draws, self.weights, *shape)
+
+
+def test_a_fit_of_format_1_opens_whole(monkeypatch):
     fit, expected = brjax.load(RELEASED), json.loads(RELEASED.with_suffix(".json").read_text())
-    scores = pd.DataFrame(expected["scores"])
+    scores, patients = pd.DataFrame(expected["scores"]), mixed_trial(3, seed=5)
     with pytest.warns(brjax.ConvergenceWarning):  # its chains are short, to keep the file small
-        pd.testing.assert_frame_equal(brjax.score(fit, mixed_trial(3, seed=5)), scores, atol=1e-4)
+        found = brjax.score(RELEASED, patients)
+    error = np.hypot(found["monte_carlo_error"], scores["monte_carlo_error"])
+    assert ((found["rank_1"] - scores["rank_1"]).abs() < 3 * error).all()
+    monkeypatch.setattr("brjax.results.scorer.Noise", partial(RecordedNoise, fit.spec))
+    with pytest.warns(brjax.ConvergenceWarning):
+        pd.testing.assert_frame_equal(brjax.score(fit, patients), scores, atol=1e-4)
     with pytest.warns(brjax.ConvergenceWarning, match="did not converge: R-hat"):
         effects = brjax.rerank(fit).summary["effects"]
     for name, arms in expected["effects"].items():

@@ -23,7 +23,7 @@ _RANGES = {
     "height": (30, 250, "in cm"),
     "age": (0, 120, "in years"),
     "vwf": (5, 1000, "in IU/dL"),
-    "prior_bleeds": (0, 1000, "as a count, or leave it blank"),
+    "prior_bleeds": (0, 100_000, "as a count, or leave it blank"),
     "asian": (0, 1, "as 1 or 0"),
     "fc_fusion": (0, 1, "as 1 or 0"),
 }
