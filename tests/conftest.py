@@ -19,6 +19,13 @@ def pytest_configure(config):
         }
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that the workers finish together."""
+    slow = ("real_trials", "posterior", "package", "cli", "assess", "embedding", "forecast", "fit_pk")
+    order = {f"test_{name}.py": k for k, name in enumerate(slow)}
+    items.sort(key=lambda item: order.get(item.path.name, len(slow)))
+
+
 @pytest.fixture(scope="session")
 def mixed(tmp_path_factory):
     """An assessment with every outcome type, an effect modifier and missing values; and its folder."""
