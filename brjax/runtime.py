@@ -38,8 +38,14 @@ single_core_jit = partial(
     },
 )
 
-# Matrix products in full precision: NVIDIA GPUs otherwise round float32 operands to 10 bits.
-matmul = partial(jnp.matmul, precision="highest")
+
+def matmul(a: ArrayLike, b: ArrayLike) -> Array:
+    """In full precision: NVIDIA GPUs otherwise round float32 operands to 10 bits.
+
+    A CPU always has it, and asking for it there keeps jax 0.12 from vectorising a sum along a row.
+    """
+    plain, full = (partial(jnp.matmul, precision=precision) for precision in ("default", "highest"))
+    return lax.platform_dependent(a, b, cpu=plain, default=full)
 
 
 def on_cpu() -> bool:

@@ -99,6 +99,13 @@ np.save("utility.npy", scorer.call(np.load("x.npy"))["utility"])
     )
 
 
+def test_an_export_for_a_gpu_keeps_full_precision_wherever_it_is_made(fit):
+    program = jax.export.deserialize(bytearray(fit.scorer().export(("cuda",)))).mlir_module()
+    products = [line for line in program.splitlines() if "stablehlo.dot_general" in line]
+    assert products
+    assert all("HIGHEST" in line for line in products)
+
+
 def test_the_estimator_in_a_pipeline(mixed):
     """Scaling a covariate changes nothing, so it gives the session's fit again, within Monte Carlo error."""
     trial, scale = mixed_trial(), (StandardScaler(), ["age"])
