@@ -125,7 +125,7 @@ def _product_backward(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array
     """Each term's score, averaged over the posterior of the node."""
     offset, sign, shift, product = saved
     posterior = cotangent * product
-    scores = [posterior - posterior / inverse for inverse in _inverse_sigmoids(offset, sign, shift)]
+    scores = [posterior / inverse for inverse in _inverse_sigmoids(offset, -sign, shift)]
     by_node = [_as_shared(score, own, shift) for score, own in zip(scores, sign, strict=True)]
     return sign * jnp.stack([node_sum(score) for score in scores]), None, jnp.stack(by_node)
 
