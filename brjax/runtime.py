@@ -30,13 +30,13 @@ def silent(stage: str, done: int, total: int) -> None:
 
 # Chains and tiles of patients already fill the cores, one thread each. Letting XLA split every
 # cache-sized operation as well halves the speed. Programs compiled so cannot be nested in another jit.
-single_core_jit = partial(
-    jax.jit,
-    compiler_options={
-        "xla_cpu_prefer_vector_width": 512,
-        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-    },
-)
+_SINGLE_CORE = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+single_core_jit = partial(jax.jit, compiler_options=_SINGLE_CORE)
+
+# For programs that take longer to compile than to run. jax 0.10, the last for Python 3.11, still has XLA's
+# older emitter, which needs half the time but leaves some loops scalar.
+_OLDER_EMITTER = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+brief_jit = partial(jax.jit, compiler_options=_SINGLE_CORE | _OLDER_EMITTER)
 
 
 def matmul(a: ArrayLike, b: ArrayLike) -> Array:

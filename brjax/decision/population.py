@@ -25,7 +25,7 @@ from brjax.decision.kernel import (
     window,
 )
 from brjax.decision.values import ValueFunctions
-from brjax.runtime import in_threads, materialise, single_core_jit, tile_cells, to_numpy
+from brjax.runtime import brief_jit, in_threads, materialise, tile_cells, to_numpy
 
 _LONGEST_RUN = 10_000
 
@@ -93,7 +93,7 @@ def choose(problem: Problem) -> Choice:
         return Choice(ranking, np.mean(over_runs(keep), 0), *every)
 
 
-@single_core_jit
+@brief_jit
 def _block_means(value: ValueFunctions, aggregation: Aggregation, effects: Array, weights: Array) -> Blocks:
     def evaluate(index: Array) -> tuple[Values, Weights]:
         x, w = materialise(
@@ -104,7 +104,7 @@ def _block_means(value: ValueFunctions, aggregation: Aggregation, effects: Array
     return block_means(evaluate, effects.shape[-1], tile=tile_cells(), aggregation=aggregation)
 
 
-@single_core_jit
+@brief_jit
 def _every_draw(
     value: ValueFunctions, aggregation: Aggregation, effects: Array, weights: Array, central: Array
 ) -> tuple[Array, Array, Array, Array]:

@@ -40,9 +40,10 @@ def approximate(
     """
     size, most = settings.chains * settings.samples, settings.chains * settings.max_samples
     z, energies = np.empty((0, density.size)), []
+    density.potential(shape.centre)  # traced before the threads start: NumPyro's handlers are not thread-safe
     while True:
         z = np.concatenate([z, rng.standard_normal((size, density.size))])
-        for energy, _ in in_threads(density, shape.at(z[-size:])):
+        for energy in in_threads(density.potential, shape.at(z[-size:])):
             energies.append(energy)
             progress("Checking the approximation", len(energies), len(z))
         log_weights = np.nan_to_num((z**2).sum(1) / 2 - energies, nan=-np.inf, neginf=-np.inf)

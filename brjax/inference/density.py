@@ -18,7 +18,7 @@ from numpyro import handlers
 from numpyro.distributions import biject_to
 from numpyro.infer.util import potential_energy
 
-from brjax.runtime import single_core_jit
+from brjax.runtime import brief_jit, single_core_jit
 
 
 class Density(eqx.Module):
@@ -51,6 +51,10 @@ class Density(eqx.Module):
         value, gradient = _compiled_energy(self, position)
         return float(value), np.asarray(gradient)
 
+    def potential(self, position: Float[np.ndarray, " parameter"]) -> float:
+        """The potential energy alone."""
+        return float(_compiled_potential(self, position))
+
     def returned(self, position: Float[Array, " parameter"]) -> Any:
         """What the model returns at a position."""
         free = self.unravel(position)
@@ -76,14 +80,16 @@ def _at_origin(model: Callable[..., Any], args: tuple[PyTree, ...]) -> dict[str,
     return free
 
 
+def _potential(density: Density, position: Float[Array, " parameter"]) -> Float[Array, ""]:
+    return potential_energy(density.model, density.args, {}, density.unravel(position))
+
+
 @jax.jit
 def energy(
     density: Density, position: Float[Array, " parameter"]
 ) -> tuple[Float[Array, ""], Float[Array, " parameter"]]:
     """The potential energy and its gradient, traced once for all the programs that use them."""
-    return jax.value_and_grad(
-        lambda z: potential_energy(density.model, density.args, {}, density.unravel(z))
-    )(position)
+    return jax.value_and_grad(partial(_potential, density))(position)
 
 
-_compiled_energy = single_core_jit(energy)
+_compiled_energy, _compiled_potential = brief_jit(energy), single_core_jit(_potential)

@@ -3,19 +3,18 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import optax
 from jaxtyping import Float
 
 from brjax.inference.density import Density
-from brjax.runtime import in_threads, namespace
+from brjax.runtime import brief_jit, in_threads, namespace
 
 Energy = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """A `Density`, or any other function from a position to a potential energy and its gradient."""
 
 _LBFGS = optax.scale_by_lbfgs(memory_size=20)
-_start, _direction = jax.jit(_LBFGS.init), jax.jit(_LBFGS.update)
+_start, _direction = brief_jit(_LBFGS.init), brief_jit(_LBFGS.update)
 
 _SMALLEST_CURVATURE = 0.3
 """A flatter direction is taken to be this curved: a wide tail, not a wide posterior."""

@@ -19,7 +19,7 @@ from numpyro.infer.util import ParamInfo
 from brjax.inference.density import Density, energy
 from brjax.inference.diagnostics import Diagnostics, diagnose
 from brjax.inference.mode import Gaussian
-from brjax.runtime import Progress, in_threads, silent, single_core_jit, to_numpy
+from brjax.runtime import Progress, brief_jit, in_threads, silent, single_core_jit, to_numpy
 
 _STRIDE = 50
 """Iterations in one compiled call. Between calls the runner reports progress and can be interrupted."""
@@ -97,7 +97,7 @@ def _advance(
     return state, z, statistics
 
 
-@partial(single_core_jit, static_argnames="warmup")
+@partial(brief_jit, static_argnames="warmup")
 def _begin(density: Density, shape: Gaussian, start: ParamInfo, seed: Array, *, warmup: int) -> HMCState:
     state, _ = _kernel(density, shape, start, jax.random.wrap_key_data(seed), jnp.zeros(()), warmup)
     # The cast drops weak types, so that the first state has the same types as every later one.
@@ -107,7 +107,7 @@ def _begin(density: Density, shape: Gaussian, start: ParamInfo, seed: Array, *, 
     )
 
 
-@single_core_jit
+@brief_jit
 def _returned(density: Density, positions: Float[Array, "draw parameter"]) -> PyTree:
     return jax.vmap(density.returned)(positions)
 

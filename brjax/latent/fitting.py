@@ -19,7 +19,7 @@ from brjax.latent.likelihood import log_likelihood
 from brjax.latent.model import Integrated, latent_trait_model
 from brjax.latent.structure import Observations, Parameters, Structure
 from brjax.outcomes import Binary, Continuous, Ordinal
-from brjax.runtime import Progress, in_threads, on_cpu, silent, single_core_jit
+from brjax.runtime import Progress, brief_jit, in_threads, on_cpu, silent
 
 MAX_QUADRATURE_ERROR = 0.1
 """The largest SD, over the posterior, of the log-likelihood's change on a finer and wider grid."""
@@ -91,7 +91,7 @@ def fit(
             grid = grid.finer()
 
 
-@single_core_jit
+@brief_jit
 def _change_on_finer_grid(structure: Structure, patients: Integrated, parameters: Parameters) -> Array:
     on = partial(log_likelihood, structure=structure, parameters=parameters, blocks=patients.blocks)
     return on(patients.grid.finer()) - on(patients.grid)

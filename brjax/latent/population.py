@@ -14,7 +14,7 @@ from brjax.inference.quadrature import Grid
 from brjax.latent.prediction import Predictor, criteria, random_terms
 from brjax.latent.structure import Parameters, Structure
 from brjax.outcomes import Outcome
-from brjax.runtime import in_threads, matmul, single_core_jit, to_float32
+from brjax.runtime import brief_jit, in_threads, matmul, to_float32
 
 _DEGREE = 32
 _ANGLES = (np.arange(_DEGREE) + 0.5) * np.pi / _DEGREE
@@ -43,7 +43,7 @@ def effects(
     return averages.astype(float).reshape(*parameters.rho.shape, *averages.shape[1:])
 
 
-@single_core_jit
+@brief_jit
 def _average(structure: Structure, covariates: Array, share: Array, per_draw: tuple) -> Array:
     z = Grid().finer().nodes.astype(np.float32)
     normal = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
@@ -112,4 +112,4 @@ def prediction_sample(
     return np.concatenate([np.asarray(group).reshape(len(group), -1) for group in values]).T.astype(float)
 
 
-_criteria = single_core_jit(criteria)
+_criteria = brief_jit(criteria)

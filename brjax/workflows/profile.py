@@ -18,7 +18,7 @@ from brjax.results import checks
 from brjax.results.fit import LatentFit
 from brjax.results.frames import rank_table
 from brjax.results.patients import SWEEP, Profile
-from brjax.runtime import single_core_jit
+from brjax.runtime import brief_jit
 from brjax.workflows import ranking
 from brjax.workflows.fits import FitSource, open_latent_fit
 
@@ -69,6 +69,6 @@ def _profile(fit: LatentFit, one: Cohort) -> Profile:
     )
 
 
-@single_core_jit
+@brief_jit
 def _differences(ranker: Ranker, one: Patients) -> Array:
     return ranker.differences(one)[0]

@@ -23,7 +23,7 @@ from brjax.results.fit import LatentFit
 from brjax.results.patients import Scores
 from brjax.results.scorer import ranker
 from brjax.results.subgroups import Groups
-from brjax.runtime import Progress, in_threads, silent, single_core_jit, to_float32, to_numpy
+from brjax.runtime import Progress, brief_jit, in_threads, silent, single_core_jit, to_float32, to_numpy
 
 _AXIS = "patient"
 
@@ -133,7 +133,7 @@ def rank_batch(ranker: Ranker, patients: Patients) -> tuple[Array, dict[str, Arr
     return _split(rank, (Split(), _last_axis(patients)), Split(_AXIS))(ranker, patients)
 
 
-@single_core_jit
+@brief_jit
 def _predict(predictor: Predictor, patients: Patients) -> Array:
     def mean(predictor: Predictor, patients: Any) -> Array:
         return predictor.mean(patients.covariates, patients.traits)
