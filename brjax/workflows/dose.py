@@ -66,6 +66,10 @@ def dose(
     advice = {one.id: one for one in inputs.each(advise, "Ranking regimens", progress, chosen)}
     general = inputs.notes + _cautions(inputs, plan)
     notes = _of_patients(advice, ranked=inputs.model.hazard is not None) + general
+    if out is not None:
+        from brjax.report.fviii import pages  # matplotlib is slow to import
+
+        notes += pages.leftovers(Path(out), advice)
     summary = {
         "format": FORMAT,
         "converged": all(one.summary["converged"] for one in advice.values()),
@@ -77,10 +81,9 @@ def dose(
     }
     result = Dosing(strict(summary), advice, [str(note) for note in general])
     if out is not None:
-        from brjax.report.fviii.pages import dosing_pages  # matplotlib is slow to import
-
         tables = (output.csv(result.regimens), output.csv(result.week), output.strict_json(result.summary))
-        output.publish(Path(out), dict(zip(FILES, tables, strict=False)) | dosing_pages(result, progress))
+        files = dict(zip(FILES, tables, strict=False)) | pages.dosing_pages(result, progress)
+        output.publish(Path(out), files)
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return result

@@ -347,6 +347,10 @@ def test_the_command_writes_a_page_for_each_patient(tmp_path):
     )
     assert "no_samples" not in page
     assert "<i>" not in (tmp_path / "report.html").read_text()
+    assert "earlier run" not in run.output
+    with pytest.warns(brjax.DataWarning, match="Pages from an earlier run"):
+        brjax.dose(table, MODEL, patients="frequent_bleeder", out=tmp_path)
+    assert (tmp_path / "patient-frequent_bleeder.html").read_text() == page
 
 
 def test_every_plot_draws_on_the_callers_axes(advice):

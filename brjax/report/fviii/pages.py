@@ -2,8 +2,10 @@
 
 import hashlib
 import re
+from collections.abc import Collection
 from pathlib import Path
 
+from brjax.errors import DataWarning, listing
 from brjax.io.output import Writer, text
 from brjax.report.fviii import dosing_plots, dosing_tables, forecast_figures, forecast_tables
 from brjax.report.fviii import fit as fit_parts
@@ -42,7 +44,7 @@ def fit_page(fit: PopulationFit) -> str:
 def dosing_pages(result: Dosing, progress: Progress) -> dict[str, Writer]:
     """report.html holds a few patients' pages itself. More get a file each, drawn as it is written."""
     summary, everyone = result.summary, list(result.advice.values())
-    files = {} if len(everyone) <= _MOST_PAGES else {one.id: _file_name(one.id) for one in everyone}
+    files = _file_names(result.advice)
 
     def page(shown: list[Advice], index: TextTable | None, title: str) -> str:
         context = {
@@ -78,6 +80,15 @@ def dosing_pages(result: Dosing, progress: Progress) -> dict[str, Writer]:
     return own | {"report.html": text(index)}
 
 
-def _file_name(patient: str) -> str:
-    plain = re.fullmatch(r"[A-Za-z0-9_-]{1,60}", patient)
-    return f"patient-{patient if plain else hashlib.sha256(patient.encode()).hexdigest()[:16]}.html"
+def _file_names(ids: Collection[str]) -> dict[str, str]:
+    def name(patient: str) -> str:
+        plain = re.fullmatch(r"[A-Za-z0-9_-]{1,60}", patient)
+        return f"patient-{patient if plain else hashlib.sha256(patient.encode()).hexdigest()[:16]}.html"
+
+    return {} if len(ids) <= _MOST_PAGES else {patient: name(patient) for patient in ids}
+
+
+def leftovers(folder: Path, ids: Collection[str]) -> list[Warning]:
+    """A warning if the folder holds patients' pages that a run for `ids` does not replace."""
+    old = sorted({path.name for path in folder.glob("patient-*.html")} - set(_file_names(ids).values()))
+    return [DataWarning(f"Pages from an earlier run remain in the folder: {listing(old)}.")] if old else []
