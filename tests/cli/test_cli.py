@@ -43,7 +43,7 @@ def test_demo_then_score(brjax, tmp_path):
 
 
 def test_status_3_when_the_posterior_fails_its_check(brjax, tmp_path):
-    assert brjax("simulate", "creatine", "--out", ".", "--patients", "600").returncode == 0
+    assert brjax("simulate", "creatine", "--out", ".").returncode == 0
     spec = tmp_path / "spec.toml"
     spec.write_text(
         spec.read_text().replace("[model]", "[model]\nsamples = 20\nmax_samples = 40\nsampler = 'laplace'")

@@ -1,4 +1,4 @@
-"""One simulated trial with every outcome type, through assess, score and profile."""
+"""One simulated trial with every outcome type, through assess, score, profile and the estimator."""
 
 import dataclasses
 import json
@@ -8,8 +8,12 @@ import h5py
 import jax
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import xarray as xr
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import brjax
 from brjax.io.cohort import read_cohort
@@ -20,6 +24,13 @@ from tests import brute_force
 from tests.trials import ARMS, EFFECTS, mixed_spec, mixed_trial, prepared
 
 NUMBERS = ["utility", "utility_difference", "utility_difference_sd", "rank_1", "rank_2", "rank_3"]
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    """An assessment with every outcome type, an effect modifier and missing values; and its folder."""
+    folder = tmp_path_factory.mktemp("mixed")
+    return brjax.assess(mixed_spec(), mixed_trial(), out=folder), folder
 
 
 @pytest.fixture(scope="module")
@@ -218,6 +229,22 @@ def test_units_and_order_change_no_conclusion(result):
     ).all()
     ours, theirs = (one.treatment_effects.loc["score"] for one in (result, other))
     assert ((1000 * theirs["mean"] - ours["mean"]).abs() < 4 * ours["sd"] * np.sqrt(2 / 400)).all()
+
+
+def test_the_estimator_in_a_pipeline(result):
+    """Scaling a covariate changes nothing, so it gives the same fit again, within Monte Carlo error."""
+    trial, scale = mixed_trial(), (StandardScaler(), ["age"])
+    steps = make_column_transformer(scale, remainder="passthrough", verbose_feature_names_out=False)
+    pipeline = make_pipeline(steps.set_output(transform="pandas"), brjax.TreatmentRanker(mixed_spec()))
+    pipeline.fit(trial[["age", "site"]], pl.from_pandas(trial.drop(columns=["age", "site"])))
+    table = mixed_trial(300, seed=4)
+    new, expected = table[["age", "site"]], brjax.score(result, table)
+    chances = pipeline.predict_proba(new)
+    assert (
+        np.abs(chances.ravel() - expected["rank_1"]) < 6 * np.sqrt(2) * expected["monte_carlo_error"]
+    ).all()
+    assert list(pipeline.predict(new)) == [ARMS[k] for k in chances.argmax(1)]
+    assert list(pipeline.get_feature_names_out()) == ["utility_control", "utility_low", "utility_high"]
 
 
 def test_a_stored_fit_scores_the_same_and_holds_no_patient(mixed):

@@ -9,11 +9,7 @@ import jax.flatten_util
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
-from sklearn.compose import make_column_transformer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import brjax
@@ -24,7 +20,7 @@ from brjax.inference.quadrature import Grid
 from brjax.latent import fitting
 from brjax.latent.structure import Parameters
 from tests.summaries import criterion
-from tests.trials import RELEASED, mixed_spec, mixed_trial
+from tests.trials import RELEASED, mixed_trial
 
 pytestmark = pytest.mark.filterwarnings("ignore::brjax.errors.ConvergenceWarning")
 TABLE = mixed_trial(300, seed=4)
@@ -104,21 +100,6 @@ def test_an_export_for_a_gpu_keeps_full_precision_wherever_it_is_made(fit):
     products = [line for line in program.splitlines() if "stablehlo.dot_general" in line]
     assert products
     assert all("HIGHEST" in line for line in products)
-
-
-def test_the_estimator_in_a_pipeline(mixed):
-    """Scaling a covariate changes nothing, so it gives the session's fit again, within Monte Carlo error."""
-    trial, scale = mixed_trial(), (StandardScaler(), ["age"])
-    steps = make_column_transformer(scale, remainder="passthrough", verbose_feature_names_out=False)
-    pipeline = make_pipeline(steps.set_output(transform="pandas"), brjax.TreatmentRanker(mixed_spec()))
-    pipeline.fit(trial[["age", "site"]], pl.from_pandas(trial.drop(columns=["age", "site"])))
-    new, expected = TABLE[["age", "site"]], brjax.score(mixed[0], TABLE)
-    chances = pipeline.predict_proba(new)
-    assert (
-        np.abs(chances.ravel() - expected["rank_1"]) < 6 * np.sqrt(2) * expected["monte_carlo_error"]
-    ).all()
-    assert list(pipeline.predict(new)) == [mixed_spec()["arms"][k] for k in chances.argmax(1)]
-    assert list(pipeline.get_feature_names_out()) == ["utility_control", "utility_low", "utility_high"]
 
 
 class OnAnyTarget(brjax.TreatmentRanker):
