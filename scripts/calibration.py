@@ -104,6 +104,10 @@ if __name__ == "__main__":
             "Latent trait model, all types",
             partial(latent_calibration.ranks, latent_calibration.ALL_TYPES, count),
         ),
+        (
+            "Latent trait model, full loadings",
+            partial(latent_calibration.ranks, latent_calibration.TWO_TYPES, count, full=True),
+        ),
         ("Survival", partial(survival_ranks, 5 * count)),
     ):
         ranks, failed = study(generator)

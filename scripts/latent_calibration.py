@@ -18,6 +18,7 @@ from brjax.outcomes.base import Columns
 TWO_TYPES = {"benefit": ("continuous", "binary"), "risk": ("continuous", "binary")}
 ALL_TYPES = {"benefit": ("continuous", "ordinal", "time_to_event"), "risk": ("binary", "count")}
 
+_PATIENTS = 100
 _LARGEST_COUNT = 100
 """Trials with a larger one are drawn again. Choosing by the data alone keeps the ranks uniform."""
 
@@ -34,6 +35,7 @@ class Patients(NamedTuple):
     design: np.ndarray
     """The covariate, the arm and their product, by patient."""
     trait: np.ndarray
+    """The mixture of the traits on which one outcome loads, with unit variance."""
 
     def predictor(self, rng: np.random.Generator, sd: float, loading: float) -> tuple[np.ndarray, np.ndarray]:
         slopes = rng.normal(0, sd * np.array([1, 1, 0.2]))
@@ -103,7 +105,7 @@ _DRAW = {
 
 
 def _template(
-    types: Mapping[str, tuple[str, ...]], patients: int, rng: np.random.Generator
+    types: Mapping[str, tuple[str, ...]], patients: int, rng: np.random.Generator, *, full: bool
 ) -> tuple[Any, Any]:
     """A trial that fixes what the priors take from data, and which tenth of the outcomes is missing."""
     table = pd.DataFrame(
@@ -121,25 +123,31 @@ def _template(
                 keys = {"time": name, "event": "event", "summary": "survival", "horizon": 1, "intervals": 3}
             criteria[name] = {"role": role, "type": kind, "better": "higher"} | keys
     model = {"kind": "latent_trait", "covariates": ["x"], "effect_modifiers": ["x"]}
+    if full:
+        model |= {"loadings": "full", "anchors": [f"{kinds[0]} {role}" for role, kinds in types.items()]}
     return read_trial(
         Table(table), brjax.Spec.model_validate({"arms": [0, 1], "model": model, "criteria": criteria}), []
     )
 
 
 def ranks(
-    types: Mapping[str, tuple[str, ...]], replicates: int, rng: np.random.Generator, patients: int = 100
+    types: Mapping[str, tuple[str, ...]], replicates: int, rng: np.random.Generator, *, full: bool = False
 ) -> tuple[pd.DataFrame, int]:
     """The truth's rank from 0 to 1 for each quantity, and how many fits did not converge (they stay in)."""
-    model, template = _template(types, patients, rng)
+    model, template = _template(types, _PATIENTS, rng, full=full)
     structure, seen, failed = model.structure, template.observations, 0
     outcomes, rows = [model.outcomes[name] for name in model.criteria], list[dict[str, float]]()
     while len(rows) < replicates:
         rho = 2 * rng.beta(2, 2) - 1
-        traits = rng.multivariate_normal([0, 0], [[1, rho], [rho, 1]], patients).T
-        drawn = [
-            _DRAW[name.split()[0]](outcome, Patients(seen.design, traits[trait]), abs(rng.normal()), rng)
-            for name, outcome, trait in zip(model.criteria, outcomes, structure.traits, strict=True)
-        ]
+        correlation = np.array([[1, rho], [rho, 1]])
+        traits, drawn, directions = rng.multivariate_normal([0, 0], correlation, _PATIENTS).T, [], []
+        for j, (name, outcome) in enumerate(zip(model.criteria, outcomes, strict=True)):
+            free = full and j not in structure.anchors
+            loadings = rng.normal(size=2) if free else abs(rng.normal()) * np.eye(2)[structure.traits[j]]
+            spread = np.sqrt(loadings @ correlation @ loadings)
+            directions.append(loadings / spread)
+            patients = Patients(seen.design, directions[j] @ traits)
+            drawn.append(_DRAW[name.split()[0]](outcome, patients, spread, rng))
         counts = [
             one.columns["column"][kept]
             for one, kept in zip(drawn, seen.observed, strict=True)
@@ -161,10 +169,12 @@ def ranks(
         extras = [member for group in draws.extras for member in group.swapaxes(0, 1)]
         pairs = {"rho": (draws.rho, rho)}
         for j, (name, one) in enumerate(zip(model.criteria, drawn, strict=True)):
-            labels = ["slope", "treatment effect", "effect modifier", "loading", *outcomes[j].extra_names()]
-            own = [*draws.slopes[:, j].T, draws.loadings[:, j].sum(1), *extras[j].T]
-            for label, x, truth in zip(labels, own, [*one.slopes, one.loading, *one.extras], strict=True):
+            labels = ["slope", "treatment effect", "effect modifier", *outcomes[j].extra_names()]
+            own = [*draws.slopes[:, j].T, *extras[j].T]
+            for label, x, truth in zip(labels, own, [*one.slopes, *one.extras], strict=True):
                 pairs[f"{name}: {label}"] = x, truth
+            for k in np.flatnonzero(directions[j]):
+                pairs[f"{name}: loading {k + 1}"] = draws.loadings[:, j, k], one.loading * directions[j][k]
             if one.intercept is not None:
                 pairs[f"{name}: intercept"] = draws.intercept[:, j], one.intercept
         rows.append({name: (x < truth).mean() for name, (x, truth) in pairs.items()})
