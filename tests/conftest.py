@@ -17,6 +17,6 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     """The slowest files start first, so that the workers finish together."""
-    slow = ("real_trials", "posterior", "package", "assess", "cli", "forecast", "fit_pk")
+    slow = ("real_trials", "posterior", "assess", "package", "cli", "forecast", "calibration", "fit_pk")
     order = {f"test_{name}.py": k for k, name in enumerate(slow)}
     items.sort(key=lambda item: order.get(item.path.name, len(slow)))

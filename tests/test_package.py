@@ -30,8 +30,8 @@ LAYERS = [
 ]
 
 
-def run(code, **options):
-    subprocess.run([sys.executable, "-c", code], check=True, **options)
+def run(code):
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_imports_point_one_way():
@@ -59,7 +59,8 @@ def test_imports_are_lazy_and_leave_jax_alone():
 @pytest.mark.parametrize(
     "page", ["docs/tutorial.md", "docs/per-arm-tutorial.md", "docs/embedding.md", "docs/python.md"]
 )
-def test_documented_examples_run(page, tmp_path):
+def test_documented_examples_run(page, tmp_path, monkeypatch):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples
-    run("\n".join(examples), cwd=tmp_path)
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(examples), {})

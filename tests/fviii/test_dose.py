@@ -366,6 +366,7 @@ def test_the_individual_posterior_is_calibrated():
         assert one["coverage_of_95"] == pytest.approx(0.95, abs=3.5 * (0.05 * 0.95 / 150) ** 0.5)
 
 
+@pytest.mark.long
 def test_dosing_by_bleeds_beats_dosing_by_trough_in_a_small_study():
     (found,) = dosing_study.run(60, ("as assumed",)).values()
     gain = found["pk_with_bleeds"]["percent_fewer_than_trough"]

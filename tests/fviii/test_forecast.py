@@ -251,6 +251,7 @@ def test_a_new_record_length_compiles_nothing():
     assert sizes[0] == sizes[-1]
 
 
+@pytest.mark.long
 def test_forecasts_are_calibrated_on_a_large_simulated_cohort():
     result = forecast(brjax.simulate("leopold", patients=600).events)
     assert result.forecasts["converged"].all()

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pytest
 from numpyro.distributions import constraints
 from numpyro.infer import MCMC, NUTS, init_to_uniform
 from scipy.special import logit
@@ -55,6 +56,7 @@ def plain_model(table, design):
         numpyro.deterministic(f"{name}_all", jnp.concatenate([jnp.array([loading, intercept]), slopes, own]))
 
 
+@pytest.mark.long
 def test_posterior_matches_the_model_with_every_trait_sampled():
     table = mixed_trial(120, seed=4)
     model, trial = prepared(mixed_spec(["grade", "score", "rash", "marker"], effect_modifiers=[]), table)
@@ -101,6 +103,7 @@ def test_vague_priors_are_the_papers():
     np.testing.assert_allclose(sites["slopes"]["fn"].scale[model.criteria.index("score")], 10)
 
 
+@pytest.mark.long
 def test_full_loadings_recover_the_effects():
     spec = mixed_spec(["score", "grade", "rash", "marker"], loadings="full", anchors=["score", "marker"])
     result = brjax.assess(spec, mixed_trial(300))
@@ -113,6 +116,7 @@ def test_full_loadings_recover_the_effects():
     assert list(loadings["grade"]) == ["benefit", "risk"]
 
 
+@pytest.mark.long
 def test_vague_priors_recover_the_effects():
     study = brjax.simulate("creatine", patients=500)
     # Without the rare adverse events, whose loadings such priors leave undetermined.

@@ -209,6 +209,7 @@ def test_who_wins_is_described_from_the_table(result):
             )
 
 
+@pytest.mark.long
 def test_units_and_order_change_no_conclusion(result):
     table = (
         mixed_trial()

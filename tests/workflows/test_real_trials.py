@@ -43,7 +43,12 @@ def assert_matches_arm_summaries(result, summaries, names):
 
 @pytest.mark.parametrize(
     ("trial", "key"),
-    [("ist", "ist_by_heparin"), ("indo", "indo_rct"), ("actg175", "actg175"), ("pbc", "pbc")],
+    [
+        ("indo", "indo_rct"),
+        pytest.param("ist", "ist_by_heparin", marks=pytest.mark.long),
+        pytest.param("actg175", "actg175", marks=pytest.mark.long),
+        pytest.param("pbc", "pbc", marks=pytest.mark.long),
+    ],
 )
 def test_real_trial(trial, key):
     summaries = json.loads(shared("reference/mlt/arm_summaries.json").read_text())[key]
@@ -93,6 +98,7 @@ def test_treatment_effects_match_lavaan_with_full_loadings():
         assert ours["sd"] == pytest.approx(known["trt"]["se"], rel=0.12)
 
 
+@pytest.mark.long
 def test_monte_carlo_error_matches_refits_with_other_seeds():
     spec, table = (
         tomllib.loads((CDISC / "spec.toml").read_text()),
