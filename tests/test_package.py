@@ -1,11 +1,10 @@
 import ast
-import re
 import subprocess
 import sys
 
 import pytest
 
-from tests.trials import TESTS
+from tests.trials import TESTS, examples
 
 ROOT = TESTS.parent
 LAYERS = [
@@ -56,11 +55,9 @@ def test_imports_are_lazy_and_leave_jax_alone():
     )
 
 
-@pytest.mark.parametrize(
-    "page", ["docs/tutorial.md", "docs/per-arm-tutorial.md", "docs/embedding.md", "docs/python.md"]
-)
+@pytest.mark.parametrize("page", ["tutorial.md", "per-arm-tutorial.md", "embedding.md", "python.md"])
 def test_documented_examples_run(page, tmp_path, monkeypatch):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert examples
+    code = examples(page, "python")
+    assert code
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(examples), {})
+    exec("\n".join(code), {})

@@ -1,6 +1,7 @@
 """Simulated trials for the tests, and the way to the real ones."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,10 @@ def shared(path):
 
 def reference(name):
     return json.loads((TESTS / "reference" / name).read_text())
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (TESTS.parent / "docs" / page).read_text(), re.DOTALL)
 
 
 def mixed_trial(patients=450, seed=0):

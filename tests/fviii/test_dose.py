@@ -1,5 +1,4 @@
 import json
-import re
 import tomllib
 
 import jax
@@ -20,7 +19,7 @@ from brjax.io.fviii import fitted
 from brjax.io.fviii.models import read_model
 from brjax.io.fviii.plans import Plan
 from tests.fviii.cases import events, plots_of, reference
-from tests.trials import TESTS
+from tests.trials import examples
 
 MODEL = "abrantes_2020"
 POPULATION = read_model(MODEL).population()
@@ -371,10 +370,6 @@ def test_dosing_by_bleeds_beats_dosing_by_trough_in_a_small_study():
     (found,) = dosing_study.run(60, ("as assumed",)).values()
     gain = found["pk_with_bleeds"]["percent_fewer_than_trough"]
     assert gain["mean"] > 2 * gain["error"]
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (TESTS.parent / "docs" / page).read_text(), re.DOTALL)
 
 
 def test_documented_examples_run(tmp_path, monkeypatch):
